@@ -9,9 +9,9 @@ import numpy as np
 import mps_opt
 from mps_opt.api import load
 from mps_opt.ir import dtypes
-from mps_opt.ir.reader import Buffer
 from mps_opt.passes.lower.ops.custom_calls import CUSTOM_CALLS
 from mps_opt.passes.manager import run_pass
+from mps_opt.reading.reader import Buffer
 from mps_opt.rewrite.report import Report
 
 from .op_examples import ALWAYS_REFUSED, EXAMPLES, example_module

@@ -15,8 +15,8 @@ import numpy as np
 
 from mps_opt import MpsOptError, UnsupportedError
 from mps_opt.hook.internals import host_of
-from mps_opt.passes.lower.targets import TARGETS
 from mps_opt.runtime.arrays import on_host
+from mps_opt.targets.records import TARGETS
 
 
 class Verdict(NamedTuple):

@@ -10,11 +10,11 @@ from .dialects.verifier import check_dialects, verify
 from .ir.context import working_on
 from .ir.dumps import dump_module
 from .ir.entry import select_entry
-from .ir.reader import read_module
-from .ir.sharding import remove_sharding
 from .passes import pipeline
 from .passes.manager import run_pass
-from .passes.specialize import resolve_inner_shapes
+from .passes.stablehlo.specialize import resolve_inner_shapes
+from .reading.reader import read_module
+from .reading.sharding import remove_sharding
 from .rewrite.report import Explanation, Report
 
 if TYPE_CHECKING:

@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 
 import mps_opt
-from mps_opt.ir import limits, rehearsal
-from mps_opt.ir.reader import bytecode_of
+from mps_opt.reading import limits, rehearsal
+from mps_opt.reading.reader import bytecode_of
 from support.tools import only_error, run_tool
 
 X = np.ones(4, np.float32)

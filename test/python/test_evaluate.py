@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 from jax import lax
 
+from mps_opt.analysis.evaluate import compact, evaluate
 from mps_opt.api import load
 from mps_opt.ir.context import working_on
 from mps_opt.ir.ops import body, entry_function, terminator
-from mps_opt.rewrite.evaluate import compact, evaluate
 from support.engines import after
 
 SPECIAL = np.array([0.0, -0.0, 1.5, -2.5, 0.49999997, np.inf, -np.inf, np.nan], np.float32)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import mps_opt
-from mps_opt.passes.fusion import softmax as softmax_patterns
+from mps_opt.passes.stablehlo.fusion import softmax as softmax_patterns
 from support.case import normal
 
 

@@ -9,10 +9,10 @@ import numpy as np
 import pytest
 from jax import lax
 
+from mps_opt.analysis.ranges import value_range
 from mps_opt.api import load
 from mps_opt.ir.context import working_on
 from mps_opt.ir.ops import body, entry_function, terminator
-from mps_opt.rewrite.ranges import value_range
 from support.engines import after, run_on_mlx, run_on_xla
 
 SEEDS = range(int(os.environ.get("MPS_OPT_TEST_SEEDS", "9")))

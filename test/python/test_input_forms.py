@@ -17,7 +17,7 @@ from mps_opt.api import load
 from mps_opt.ir.constants import read_constant
 from mps_opt.ir.context import new_context
 from mps_opt.ir.ops import body, entry_function, walk
-from mps_opt.ir.reader import bytecode_of
+from mps_opt.reading.reader import bytecode_of
 from support.engines import run_on_mlx
 from support.tools import run_tool
 

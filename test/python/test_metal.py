@@ -17,8 +17,8 @@ import mps_opt
 from mps_opt.checking import engine
 from mps_opt.checking.reference import Reference
 from mps_opt.emitter import control
-from mps_opt.passes.kernels import attention_kernel_miss
 from mps_opt.runtime.arrays import release, to_mlx
+from mps_opt.targets.fast_kernels import attention_kernel_miss
 from support.case import Case, integers, normal
 from support.engines import after, assert_agree, count, run_on_xla
 from support.metal import RefusedByMetalError, like_metal, run_like_metal

@@ -15,11 +15,11 @@ from mps_opt.api import load
 from mps_opt.checking import fixtures, replay
 from mps_opt.ir.context import new_context
 from mps_opt.passes import pipeline
-from mps_opt.passes.kernels import attention_kernel_miss
 from mps_opt.passes.lower.driver import LOWERINGS
 from mps_opt.passes.patterns import patterns_in
 from mps_opt.registry import import_submodules
 from mps_opt.rewrite.report import Report
+from mps_opt.targets.fast_kernels import attention_kernel_miss
 from mps_opt.tools import run
 from support.tools import only_error, run_tool
 

@@ -8,7 +8,7 @@ import pytest
 from mps_opt import InvalidModuleError, UnsupportedError
 from mps_opt.api import load
 from mps_opt.ir.types import TensorType
-from mps_opt.passes.specialize import is_polymorphic, specialize
+from mps_opt.passes.stablehlo.specialize import is_polymorphic, specialize
 from support.engines import run_on_mlx, run_on_xla
 
 F32 = np.dtype(np.float32)

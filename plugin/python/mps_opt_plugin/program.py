@@ -13,8 +13,8 @@ from mps_opt import UnsupportedError
 from mps_opt.api import load
 from mps_opt.ir.context import new_context
 from mps_opt.ir.ops import attr, entry_function
-from mps_opt.ir.reader import Buffer
 from mps_opt.ir.types import from_mlir
+from mps_opt.reading.reader import Buffer
 from mps_opt.runtime.artifact import Artifact
 from mps_opt.runtime.building import Options, build_artifact, compiler_lock
 from mps_opt.runtime.executable import Executable, Host

@@ -14,14 +14,14 @@ import ml_dtypes
 import numpy as np
 from jaxlib.mlir import ir
 
+from ..analysis.loops import bound_of
 from ..dialects import hlo
 from ..dialects.hlo import Tensor, elementwise
 from ..ir import dtypes
 from ..ir.entry import update_signature
 from ..ir.ops import attr, attributes, blocks, body, entry_function, terminator, walk
 from ..ir.types import TensorType, to_mlir
-from ..passes.expand import expand_op
-from ..rewrite.loops import bound_of
+from ..passes.stablehlo.expand import expand_op
 from .rounding import ARITHMETIC, Rounding, epsilon, is_factorisation, is_inexact, rounding_of
 
 # A loop that runs until it converges might never end with errors in every step.

@@ -12,10 +12,10 @@ from ..errors import MpsOptError
 from ..ir.context import working_on
 from ..ir.entry import select_entry
 from ..ir.ops import attr, body, entry_function, terminator, walk
-from ..passes.inline import inline
-from ..passes.lower.targets import lowered_target
 from ..passes.manager import run_pass
+from ..passes.stablehlo.inline import inline
 from ..rewrite.report import Report
+from ..targets.selection import lowered_target
 from . import jitter
 from .compare import Tolerance, differences, distance, magnitude
 from .rounding import last_rounding

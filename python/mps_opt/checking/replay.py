@@ -8,8 +8,8 @@ import numpy as np
 
 from ..errors import InvalidModuleError, MpsOptError
 from ..ir import dtypes
-from ..ir.reader import Buffer
-from ..passes.lower.targets import resolve_target
+from ..reading.reader import Buffer
+from ..targets.selection import resolve_target
 from .compare import Tolerance, difference, differences, summary
 from .engine import run_on_mlx
 from .fixtures import Recorded, environment
@@ -30,7 +30,7 @@ def record(
 ) -> Recorded:
     """The tolerances are kept, so that a replay needs no XLA."""
     rounded = list(map(_compressible, tolerances))
-    where = environment(resolve_target(target))
+    where = environment(resolve_target(target).name)
     return Recorded(name, module, optimize, list(inputs), results, rounded, where)
 
 
@@ -78,7 +78,7 @@ def report(cases: Sequence[Recorded], *, target: str = "auto", exact: bool = Fal
     """Replays every case, prints what a bug report needs, and says whether none failed."""
     for recorded in dict.fromkeys(_spelled(case.environment) for case in cases):
         print(f"recorded with  {recorded}")
-    print(f"replayed with  {_spelled(environment(resolve_target(target)))}")
+    print(f"replayed with  {_spelled(environment(resolve_target(target).name))}")
     failed = skipped = 0
     for case in cases:
         # The name comes first, so that it is on the screen if the GPU kills the process.

@@ -13,7 +13,7 @@ from jaxlib.mlir import ir
 
 from ..ir import dtypes
 from ..ir.constants import read_constant
-from ..passes.prepare.guards import is_fragile
+from ..passes.mlx.outline.guards import is_fragile
 from .names import Names
 from .syntax import ATOM, INDENT, UNARY, Code, lines_of, list_of, literal, string, tuple_of
 

@@ -10,7 +10,7 @@ from ..dialects.devices import STREAM
 from ..ir import dtypes
 from ..ir.ops import attr, blocks, body, producer, terminator
 from ..ir.types import type_of
-from ..passes.prepare.partition import EVALUATE_EVERY
+from ..passes.mlx.outline.partition import EVALUATE_EVERY
 from .names import COUNTERS, name_for_type
 from .scope import Scope, Term, described
 from .syntax import Code, atom

@@ -13,8 +13,8 @@ from ..dialects.spec import OpSpec
 from ..errors import UnsupportedError
 from ..ir.locations import describe
 from ..ir.ops import attr, operands
-from ..passes.prepare.outline import CONSTANT
-from ..passes.prepare.partition import COMPILE
+from ..passes.mlx.outline.outline import CONSTANT
+from ..passes.mlx.outline.partition import COMPILE
 from .constants import Constants, weak_scalar
 from .control import ON_CPU, WRITERS
 from .layers import carried_results, write_loop

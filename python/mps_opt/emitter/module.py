@@ -9,9 +9,9 @@ from ..dialects.devices import FULL_PRECISION, GPU_TARGETS, TARGET
 from ..errors import InvalidModuleError
 from ..ir.locations import describe
 from ..ir.ops import attr, blocks, body, entry_function, functions, walk
-from ..passes.prepare.guards import guard
-from ..passes.prepare.layers import outline_layers
-from ..passes.prepare.partition import partition
+from ..passes.mlx.outline.guards import guard
+from ..passes.mlx.outline.layers import outline_layers
+from ..passes.mlx.outline.partition import partition
 from ..rewrite.report import Report
 from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place

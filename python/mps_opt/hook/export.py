@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax.tree_util import KeyPath
 
+from ..analysis.fixed_arguments import fixing
 from ..api import optimize
 from ..emitter.names import identifier
 from ..emitter.standalone import Entry, exported_source
@@ -20,7 +21,6 @@ from ..emitter.trees import Tree
 from ..errors import MpsOptError, UnsupportedError
 from ..ir import dtypes
 from ..ir.dumps import dump_source
-from ..rewrite.fixed_arguments import fixing
 from ..runtime.arrays import on_host
 from ..runtime.folder import check_replaceable, write_folder
 from .arguments import Selection

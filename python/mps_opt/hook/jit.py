@@ -11,9 +11,9 @@ import mlx.core as mx
 from jax.tree_util import tree_flatten
 
 from ..errors import ArgumentError, UnsupportedError
-from ..passes.lower.targets import resolve_target
 from ..runtime.arrays import is_mlx, is_released, release, to_numpy
 from ..runtime.building import Options
+from ..targets.selection import resolve_target
 from . import primitive
 from .arguments import (
     Selection,

@@ -10,9 +10,9 @@ import jax
 from jaxlib.mlir import ir
 
 from .. import api
+from ..analysis.fixed_arguments import fixing
 from ..errors import ArgumentError
 from ..passes import pipeline
-from ..rewrite.fixed_arguments import fixing
 from ..rewrite.report import Report
 from ..runtime.building import Options, compiler_lock
 from ..runtime.executable import Executable, Host

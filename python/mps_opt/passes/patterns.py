@@ -39,7 +39,7 @@ def load_pattern(name: str, benefit: int | None = None, parameter: int | None = 
 
 @functools.cache
 def _rewriter(name: str) -> Rewriter:
-    natives = importlib.import_module(f"{__package__}.simplify.natives")
+    natives = importlib.import_module(f"{__package__}.stablehlo.simplify.natives")
     return Rewriter(PATTERNS[name].rules, vars(natives))
 
 

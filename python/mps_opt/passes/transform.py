@@ -15,10 +15,10 @@ from ..ir.scripts import MARKER, scripts
 from ..rewrite.driver import Pattern
 from ..rewrite.report import Report
 from ._passes_gen import PASSES
-from .fusion import fuse_with
 from .manager import NATIVE_PASSES, run_pass
 from .patterns import load_pattern, pattern_spec
-from .simplify import settle
+from .stablehlo.fusion import fuse_with
+from .stablehlo.simplify import settle
 
 Step = Callable[[ir.Module, Report], None]
 

@@ -1,1 +1,1 @@
-"""The machinery that applies patterns, and what patterns use to match."""
+"""The driver that applies patterns, and the matcher of those written as DAGs."""

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..ir import dtypes
 from ..ir.types import TensorType
-from ..passes.tune.weights import Recipe
+from ..passes.mlx.weights import Recipe
 
 
 class Artifact(NamedTuple):

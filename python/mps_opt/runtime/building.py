@@ -9,6 +9,7 @@ import mlx.core as mx
 from jaxlib.mlir import ir
 
 from .. import settings
+from ..analysis.fixed_arguments import fixing
 from ..emitter import emit
 from ..errors import MpsOptError
 from ..ir.context import working_on
@@ -16,14 +17,13 @@ from ..ir.dumps import dump_source
 from ..ir.entry import select_entry
 from ..ir.locations import describe
 from ..ir.ops import attr, body, declared_types, entry_function, walk
-from ..ir.reader import buffer_of
 from ..ir.types import TensorType
 from ..passes import pipeline
-from ..passes.lower.targets import resolve_target
-from ..passes.specialize import is_polymorphic, specialize
-from ..passes.tune.weights import prepare_weights
-from ..rewrite.fixed_arguments import fixing
+from ..passes.mlx.weights import prepare_weights
+from ..passes.stablehlo.specialize import is_polymorphic, specialize
+from ..reading.reader import buffer_of
 from ..rewrite.report import Report
+from ..targets.selection import resolve_target
 from . import disk_cache
 from .artifact import Artifact
 from .executable import Executable, Host
@@ -57,7 +57,7 @@ def build_artifact(
         buffer, platforms = buffer_of(source), getattr(source, "platforms", None)
         key = disk_cache.key_for(
             buffer.content,
-            (options, resolve_target(options.target), platforms, len(fixed.by_position)),
+            (options, resolve_target(options.target).name, platforms, len(fixed.by_position)),
         )
         artifact = disk_cache.read(key) if key else None
         if artifact is None:

@@ -9,11 +9,11 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 import numpy as np
 
+from ..analysis.fixed_arguments import Reader
 from ..errors import UnsupportedError
 from ..ir import dtypes
 from ..ir.types import TensorType
-from ..passes.tune.weights import PREPARE
-from ..rewrite.fixed_arguments import Reader
+from ..passes.mlx.weights import PREPARE
 from . import threads
 from .arrays import is_mlx, on_host, to_mlx, to_numpy
 from .artifact import Artifact

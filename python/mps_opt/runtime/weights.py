@@ -7,7 +7,7 @@ from typing import Any
 
 import mlx.core as mx
 
-from ..passes.tune.weights import Recipe
+from ..passes.mlx.weights import Recipe
 from .tiering import Tiered
 
 

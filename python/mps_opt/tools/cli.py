@@ -17,7 +17,7 @@ from jaxlib.mlir import ir
 from .. import __version__, settings
 from ..api import load
 from ..errors import MpsOptError
-from ..ir.reader import Buffer, read_file, read_stream
+from ..reading.reader import Buffer, read_file, read_stream
 
 STANDARD_STREAM = "-"
 BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}

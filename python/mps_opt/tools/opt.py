@@ -13,10 +13,10 @@ from jaxlib.mlir import ir
 from .. import settings
 from ..errors import MpsOptError
 from ..ir.locations import describe
-from ..ir.reader import Buffer, bytecode_of
 from ..passes._passes_gen import PASSES
 from ..passes._patterns_gen import PATTERNS
 from ..passes.manager import NATIVE_PASSES, observing, run_pass
+from ..reading.reader import Buffer, bytecode_of
 from ..rewrite.report import Report
 from . import cli
 from .expectations import Diagnostic, mismatches

@@ -24,11 +24,11 @@ from ..ir.context import working_on
 from ..ir.entry import select_entry
 from ..ir.ops import body, entry_function
 from ..ir.types import TensorType
-from ..passes.lower.targets import TARGETS
-from ..passes.specialize import is_polymorphic, specialize
+from ..passes.stablehlo.specialize import is_polymorphic, specialize
 from ..runtime.arrays import to_mlx, to_numpy
 from ..runtime.executable import Executable
 from ..runtime.signature import check_count, type_of_array
+from ..targets.records import TARGETS
 from . import array_files, cli
 
 _BENCH_SECONDS, _BENCH_RUNS = 1.0, 5

@@ -3,14 +3,14 @@
 import argparse
 from collections.abc import Sequence
 
-from ..dialects.devices import TARGETS
 from ..emitter import emit
 from ..ir.context import working_on
 from ..ir.dumps import dump_source
 from ..ir.entry import select_entry
 from ..passes import pipeline
-from ..passes.lower.targets import lowered_target
 from ..rewrite.report import Report
+from ..targets.records import TARGETS
+from ..targets.selection import lowered_target
 from . import cli
 
 

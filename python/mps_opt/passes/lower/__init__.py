@@ -5,32 +5,32 @@ Each module in `ops/` registers the lowerings of one family of ops.
 
 from jaxlib.mlir import ir
 
-from ...dialects.devices import GPU_TARGETS, TARGET
+from ...dialects.devices import TARGET
 from ...errors import MpsOptError, UnsupportedError
 from ...ir.locations import describe
 from ...ir.ops import functions
 from ...ir.scripts import MARKER
 from ...registry import import_submodules
 from ...rewrite.report import Report
+from ...targets.selection import lowered_target, resolve_target
 from ..cleanup import cleanup
-from ..full_precision import note_full_precision
-from ..inline import inline
-from ..specialize import takes_dynamic_shapes
-from .channels import keep_channels_last
+from ..mlx.channels import keep_channels_last
+from ..mlx.gpu import legalize
+from ..stablehlo.full_precision import note_full_precision
+from ..stablehlo.inline import inline
+from ..stablehlo.legalize.flatten import flatten
+from ..stablehlo.legalize.narrow import store_narrow_types
+from ..stablehlo.legalize.static_shapes import make_shapes_static
+from ..stablehlo.specialize import takes_dynamic_shapes
 from .driver import lower_functions
-from .flatten import flatten
-from .gpu import legalize
-from .narrow import store_narrow_types
-from .static_shapes import make_shapes_static
-from .targets import lowered_target, resolve_target
 
 
 def lower(module: ir.Module, report: Report, *, target: str) -> None:
     if (done := lowered_target(module)) is not None:
-        if target not in ("auto", done):
-            raise MpsOptError(f"the module is already lowered for {done}, not for {target}")
+        if target not in ("auto", done.name):
+            raise MpsOptError(f"the module is already lowered for {done.name}, not for {target}")
         return
-    target = resolve_target(target)
+    record = resolve_target(target)
     import_submodules(f"{__name__}.ops")
     inline(module, report)
     _check_functions(module)
@@ -38,12 +38,12 @@ def lower(module: ir.Module, report: Report, *, target: str) -> None:
     make_shapes_static(module)
     flatten(module)
     store_narrow_types(module)
-    lower_functions(module, target)
+    lower_functions(module, record)
     keep_channels_last(module)
-    module.operation.attributes[TARGET] = ir.StringAttr.get(target)
+    module.operation.attributes[TARGET] = ir.StringAttr.get(record.name)
     cleanup(module, report)
-    if target in GPU_TARGETS:
-        legalize(module, target)
+    if record.has_gpu:
+        legalize(module, record.name)
 
 
 def _check_functions(module: ir.Module) -> None:

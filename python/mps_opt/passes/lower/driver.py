@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from jaxlib.mlir import ir
 
+from ...analysis.ranges import remembering_ranges
 from ...dialects import mlx
 from ...dialects.access import SPECS, attributes_of, group_operands
 from ...dialects.array import Array
@@ -16,7 +17,7 @@ from ...ir import dtypes
 from ...ir.locations import describe
 from ...ir.ops import blocks, body, functions
 from ...ir.types import type_of
-from ...rewrite.ranges import remembering_ranges
+from ...targets.records import Target
 
 Function = TypeVar("Function", bound=Callable[..., Array | Sequence[Array]])
 Result = TypeVar("Result")
@@ -54,7 +55,7 @@ def lowers(*names: str, broadcasts: bool = False) -> Callable[[Function], Functi
 
 @dataclass
 class _State:
-    target: str
+    target: Target
     lowered: dict[ir.Value, Array] = field(default_factory=dict)
     refusals: list[UnsupportedError] = field(default_factory=list)
     op: ir.OpView | None = None
@@ -65,7 +66,7 @@ class _State:
 _state: ContextVar[_State] = ContextVar("lowering")
 
 
-def current_target() -> str:
+def current_target() -> Target:
     return _state.get().target
 
 
@@ -191,7 +192,7 @@ def _placeholder(value: ir.Value) -> Array:
     return Array(ir.Operation.create("mlx.refused", [value.type]).result)
 
 
-def lower_functions(module: ir.Module, target: str) -> None:
+def lower_functions(module: ir.Module, target: Target) -> None:
     state = _State(target)
     token = _state.set(state)
     try:

@@ -11,7 +11,7 @@ from ...dialects import mlx
 from ...dialects.array import Array
 from ...ir import dtypes
 from ...ir.types import type_of
-from ..idioms.reducers import is_identity
+from ..stablehlo.idioms.reducers import is_identity
 from .driver import apply_elementwise, current_target
 from .layout import merge_axes
 
@@ -44,7 +44,7 @@ def operands_and_inits(op: ir.OpView, operands: Sequence[Array]) -> tuple[list[A
 
 def sum_drifts(dtype: np.dtype, length: int) -> bool:
     single = dtype in (dtypes.F32, dtypes.C64)
-    return single and length > _LONGEST_CPU_SUM and current_target() == "cpu"
+    return single and length > _LONGEST_CPU_SUM and current_target().name == "cpu"
 
 
 def native_reduce(kind: str, x: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array:

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
+from ...analysis import loops
+from ...analysis.ranges import dtype_range, value_range
 from ...ir import dtypes
 from ...ir.ops import body, producer, users
 from ...ir.types import type_of
-from ...rewrite import loops
-from ...rewrite.ranges import dtype_range, value_range
 
 _MAX_DEPTH = 12
 _INDEX_ARITHMETIC = {

@@ -14,13 +14,13 @@ from typing import NamedTuple
 import numpy as np
 from jaxlib.mlir import ir
 
+from ...analysis.indices import Term, before_wrapping, index_terms
+from ...analysis.ranges import Range, dtype_range, value_range
 from ...dialects import mlx
 from ...dialects.addressing import Addressing, Dimensions
 from ...dialects.array import Array
 from ...ir import dtypes
 from ...ir.types import Shape, type_of
-from ...rewrite.indices import Term, before_wrapping, index_terms
-from ...rewrite.ranges import Range, dtype_range, value_range
 from .driver import lowered
 
 

@@ -14,7 +14,7 @@ class MpsPass<string flag, string function> : Pass<flag, "::mlir::ModuleOp"> {
 defvar TargetOption = Option<"target", "target", "std::string", "\"auto\"",
                              "The MLX backend: metal, cuda, cpu, or auto for this machine's">;
 
-def InlinePass : MpsPass<"mps-inline", "inline:inline"> {
+def InlinePass : MpsPass<"mps-inline", "stablehlo.inline:inline"> {
   let summary = "Inline every call and drop the private functions";
 }
 
@@ -22,22 +22,22 @@ def CleanupPass : MpsPass<"mps-cleanup", "cleanup:cleanup"> {
   let summary = "Merge equal pure ops and erase dead ones, in every dialect";
 }
 
-def SimplifyPass : MpsPass<"mps-simplify", "simplify:simplify"> {
+def SimplifyPass : MpsPass<"mps-simplify", "stablehlo.simplify:simplify"> {
   let summary = "Simplify StableHLO without changing any value";
 }
 
-def FastMathPass : MpsPass<"mps-fast-math", "simplify:fast_math"> {
+def FastMathPass : MpsPass<"mps-fast-math", "stablehlo.simplify:fast_math"> {
   let summary = "Simplify StableHLO, with algebra that may change rounding, NaNs and signed zeros";
 }
 
-def FusionPass : MpsPass<"mps-fusion", "fusion:fuse"> {
+def FusionPass : MpsPass<"mps-fusion", "stablehlo.fusion:fuse"> {
   let summary = "Recognise attention, norms, rope and the like as mps ops";
   let description = [{
     Works on raw JAX output: it inlines and canonicalises first.
   }];
 }
 
-def ExpandPass : MpsPass<"mps-expand", "expand:expand"> {
+def ExpandPass : MpsPass<"mps-expand", "stablehlo.expand:expand"> {
   let summary = "Replace every mps op with its definition in StableHLO";
 }
 
@@ -49,7 +49,7 @@ def LowerToMlxPass : MpsPass<"lower-to-mlx", "lower:lower"> {
   let options = [TargetOption];
 }
 
-def TunePass : MpsPass<"mlx-tune", "tune:tune"> {
+def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
   let summary = "Rearrange MLX calls so that they do less work";
   let description = [{
     Of a result that is only sliced, just that slice is computed. A long loop of light steps runs
@@ -63,15 +63,15 @@ def TunePass : MpsPass<"mlx-tune", "tune:tune"> {
   }];
 }
 
-def PartitionPass : MpsPass<"mlx-partition", "prepare.partition:partition"> {
+def PartitionPass : MpsPass<"mlx-partition", "mlx.outline.partition:partition"> {
   let summary = "Mark what mx.compile can trace, outlining the stretches around control flow";
 }
 
-def GuardCompiledPass : MpsPass<"mlx-guard-compiled", "prepare.guards:guard"> {
+def GuardCompiledPass : MpsPass<"mlx-guard-compiled", "mlx.outline.guards:guard"> {
   let summary = "Keep mx.compile from changing a constant or exceeding Metal's 31 buffers";
 }
 
-def OutlineLayersPass : MpsPass<"mlx-outline-layers", "prepare.layers:outline_layers"> {
+def OutlineLayersPass : MpsPass<"mlx-outline-layers", "mlx.outline.layers:outline_layers"> {
   let summary = "Make a repeated layer one function, in what --mlx-partition marked";
 }
 

@@ -49,7 +49,7 @@ class HloOp<string mnemonic, list<string> attributeNames = []> {
   bit commutative = false;
 }
 
-// A call of a function in python/mps_opt/passes/simplify/natives.py. It is a constraint in a
+// A call of a function in python/mps_opt/passes/stablehlo/simplify/natives.py. It is a constraint in a
 // list of constraints, and gives a value or an attribute in a result.
 class NativeCall<string function> {
   string native = function;

@@ -6,7 +6,7 @@ from ....dialects import mlx
 from ....dialects.array import Array
 from ....dialects.rules.attention import absorbs_scores
 from ....ir import dtypes
-from ...kernels import attention_kernel_miss
+from ....targets.fast_kernels import attention_kernel_miss
 from ..driver import current_target, lowers
 
 
@@ -24,7 +24,7 @@ def fused_attention(
     masked_rows: str,
     narrow_scores: bool,
 ) -> Array:
-    target, result_dtype = current_target(), q.dtype
+    target, result_dtype = current_target().name, q.dtype
     # Outside Metal's fused kernels, MLX keeps the scores in the type of q.
     has_kernel = target == "metal" and not attention_kernel_miss(q.shape, k.shape, v.shape)
     if not has_kernel and (target == "cpu" or not narrow_scores):

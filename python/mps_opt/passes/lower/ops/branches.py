@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
+from ....analysis.loops import has_effects
+from ....analysis.ranges import value_range
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir.ops import blocks, walk
 from ....ir.types import type_of
-from ....rewrite.loops import has_effects
-from ....rewrite.ranges import value_range
 from ..driver import lower_block, lowers
 
 # Reading the index stalls the device and splits the compiled function in two. That costs about

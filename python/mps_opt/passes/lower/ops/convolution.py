@@ -95,7 +95,7 @@ def _suits_mlx(conv: Convolution, dtype: np.dtype) -> bool:
     # There it takes patches too, but first transposes a kernel that a dot could read as it is.
     is_in_order = conv.x_axes == sorted(conv.x_axes) and conv.kernel_axes[0] == rank + 1
     wastes_a_copy = is_in_order and conv.kernel.size >= _LARGE_KERNEL
-    is_slow = (most > 1 or wastes_a_copy) and current_target() == "cpu"
+    is_slow = (most > 1 or wastes_a_copy) and current_target().name == "cpu"
     return not (is_gradient or is_slow) or conv.patch_size > _PATCH_LIMIT
 
 

@@ -1,9 +1,9 @@
 """Lowerings of products in which each row has its own matrix."""
 
+from ....analysis.ranges import value_range
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir import dtypes
-from ....rewrite.ranges import value_range
 from ..driver import current_op, current_target, lowers
 from ..precision import widened_on_cpu
 
@@ -14,7 +14,7 @@ _MOST_ROWS_OF_A_TILE = 128
 def gather_matmul(a: Array, b: Array, indices: Array) -> Array:
     if not value_range(current_op().operands[2]).within(0, b.shape[0] - 1):
         indices = _clipped(indices, b.shape[0])
-    if current_target() == "cpu" and a.dtype != dtypes.F32 and indices.size < 2 * b.shape[0]:
+    if current_target().name == "cpu" and a.dtype != dtypes.F32 and indices.size < 2 * b.shape[0]:
         return a @ mlx.take(b, indices, 0)  # Less to move than all the matrices in float32.
     return _gather_mm(a, b, indices, is_sorted=False)
 
@@ -26,7 +26,7 @@ def ragged_matmul(a: Array, b: Array, sizes: Array) -> Array:
     group = _group_of_each(count, ends)
     chosen = mlx.minimum(group, group.like(groups - 1))
     tile = min(count // (2 * groups), _MOST_ROWS_OF_A_TILE)
-    if current_target() == "cpu" and tile > 1:
+    if current_target().name == "cpu" and tile > 1:
         result = _by_tiles(a, b, sizes, ends, chosen, tile)
     else:
         result = _gather_mm(a.reshape((count, 1, depth)), b, chosen, is_sorted=True)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 from jaxlib.mlir import ir
 
+from ....analysis.indices import Term
 from ....dialects import mlx
 from ....dialects.addressing import Addressing, Dimensions
 from ....dialects.array import Array
 from ....ir.ops import attr
 from ....ir.types import Shape, type_of
-from ....rewrite.indices import Term
 from ..driver import current_op, lowers
 from ..selection import Index, Selection, Window, start_vector, trailing_units
 

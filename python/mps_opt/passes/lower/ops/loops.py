@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
+from ....analysis import loops
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir import dtypes
 from ....ir.ops import body, users
 from ....ir.types import TensorType, type_of
-from ....rewrite import loops
 from ..driver import lower_block, lowered, lowers
 from ..scans import Rows, Scan
 

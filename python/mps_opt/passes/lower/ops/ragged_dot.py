@@ -8,7 +8,7 @@ from ....dialects.array import Array
 from ....dialects.hlo import DotDimensions
 from ....ir import dtypes
 from ....ir.types import type_of
-from ....rewrite.view import FUSED_DTYPES
+from ....matching.view import FUSED_DTYPES
 from .. import layout, products
 from ..driver import lowers
 from .experts import ragged_matmul

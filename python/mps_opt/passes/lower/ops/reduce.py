@@ -11,7 +11,7 @@ from ....ir import dtypes
 from ....ir.ops import attr, body, users
 from ....ir.types import type_of
 from ....rewrite.driver import Decline
-from ...idioms.reducers import extreme_sought, is_identity, reducer_kind
+from ...stablehlo.idioms.reducers import extreme_sought, is_identity, reducer_kind
 from .. import reducers
 from ..driver import current_target, lowers
 
@@ -52,7 +52,7 @@ def _arg_extreme(kind: str, x: Array, axis: int, index_type: np.dtype) -> list[A
     if x.size == 0:
         return [mlx.constant(0, x.dtype), mlx.constant(0, index_type)]
     value = reducers.native_reduce(kind, x, [axis], keepdims=True)
-    if dtypes.is_float(x.dtype) and current_target() != "cpu":
+    if dtypes.is_float(x.dtype) and current_target().name != "cpu":
         # The GPU's argmax skips NaN, but its max does not.
         index = mlx.argmax(x.equals(value) | mlx.isnan(x), axis)
     else:

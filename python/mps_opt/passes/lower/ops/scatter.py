@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from jaxlib.mlir import ir
 
+from ....analysis.ranges import dtype_range
 from ....dialects import mlx
 from ....dialects.addressing import Addressing, Dimensions, update_method
 from ....dialects.array import Array, Scalar
@@ -14,7 +15,6 @@ from ....dialects.rules.common import broadcast_shapes
 from ....ir import dtypes
 from ....ir.ops import attr, body
 from ....ir.types import Shape, TensorType, type_of
-from ....rewrite.ranges import dtype_range
 from ..driver import apply_elementwise, current_op, current_target, lowers, once_per_block
 from ..selection import Selection, Window, start_vector, trailing_units
 from .elementwise.conversions import converted
@@ -198,7 +198,7 @@ def _with_spare_row(x: Array) -> Array:
 def _write(x: Array, indices: Sequence[Array], updates: Array, method: str) -> Array:
     if method == "set":
         return mlx.setitem(x, indices, updates)
-    if method == "multiply" and current_target() == "metal":
+    if method == "multiply" and current_target().name == "metal":
         # Metal's 16-bit atomics leave a zero as it is, even times infinity.
         wide = dtypes.accumulator(x.dtype)
         return mlx.at(x.astype(wide), indices, updates.astype(wide), method).astype(x.dtype)

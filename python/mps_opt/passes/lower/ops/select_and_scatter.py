@@ -13,7 +13,7 @@ from ....dialects.windows import Window, windows_of
 from ....ir import dtypes
 from ....ir.ops import body
 from ....ir.types import type_of
-from ...idioms.reducers import is_identity
+from ...stablehlo.idioms.reducers import is_identity
 from .. import layout, sliding
 from ..driver import apply_elementwise, lowers
 from .windows import combine_windows

@@ -11,8 +11,8 @@ from ....errors import UnsupportedError
 from ....ir import dtypes
 from ....ir.ops import attr, body, producer, terminator
 from ....ir.types import type_of
-from ...idioms.bodies import counts_along, short_name
-from ...idioms.comparators import Key, ascending_source, sort_keys
+from ...stablehlo.idioms.bodies import counts_along, short_name
+from ...stablehlo.idioms.comparators import Key, ascending_source, sort_keys
 from .. import layout
 from ..driver import apply_elementwise, current_target, lowered, lowers
 from .custom_calls import call_option, lowers_custom_call
@@ -105,7 +105,11 @@ def top_k(x: Array, *, k: int, axis: int, order: str) -> list[Array]:
     if x.size == 0 or k == 0:
         return [mlx.constant(0, x.dtype), mlx.constant(0, dtypes.I32)]
     length = x.shape[axis]
-    if current_target() == "cpu" and x.dtype.itemsize <= 4 and length >= max(_LONG_AXIS, 4 * k):
+    if (
+        current_target().name == "cpu"
+        and x.dtype.itemsize <= 4
+        and length >= max(_LONG_AXIS, 4 * k)
+    ):
         indices = _partitioned(x, k, axis, order)
     elif order == "total" and k == 1:
         indices = mlx.argmax(_as_integers(x), axis, keepdims=True)

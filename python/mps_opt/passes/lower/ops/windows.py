@@ -12,8 +12,8 @@ from ....dialects.windows import Window, pool_windows, windows_of
 from ....ir import dtypes
 from ....ir.ops import body
 from ....ir.types import type_of
-from ...idioms.reducers import KINDS, identity, is_identity, reducer_kind
-from ...idioms.windows import scan_of
+from ...stablehlo.idioms.reducers import KINDS, identity, is_identity, reducer_kind
+from ...stablehlo.idioms.windows import scan_of
 from .. import reducers, sliding
 from ..driver import lowers
 from ..reducers import Combine

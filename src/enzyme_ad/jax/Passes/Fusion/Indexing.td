@@ -1,8 +1,8 @@
-def GatherFusion : PythonPattern<"gather", Fusion, "fusion.indexing:gather", ["stablehlo.gather"]> {
+def GatherFusion : PythonPattern<"gather", Fusion, "stablehlo.fusion.indexing:gather", ["stablehlo.gather"]> {
   let summary = "A gather, with the wrapping and clamping of its indices, is mps.gather";
 }
 
-def GatherFillFusion : PythonPattern<"gather_fill", Fusion, "fusion.indexing:gather_fill",
+def GatherFillFusion : PythonPattern<"gather_fill", Fusion, "stablehlo.fusion.indexing:gather_fill",
                                      ["stablehlo.select"]> {
   let summary = "select(indices in range, gather, fill) is mps.gather with a fill";
   let description = [{
@@ -10,7 +10,7 @@ def GatherFillFusion : PythonPattern<"gather_fill", Fusion, "fusion.indexing:gat
   }];
 }
 
-def ScatterFusion : PythonPattern<"scatter", Fusion, "fusion.indexing:scatter",
+def ScatterFusion : PythonPattern<"scatter", Fusion, "stablehlo.fusion.indexing:scatter",
                                   ["stablehlo.scatter"]> {
   let summary = "A scatter, with the wrapping and clamping of its indices, is mps.scatter";
   let description = [{

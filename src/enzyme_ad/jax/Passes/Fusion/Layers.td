@@ -2,7 +2,7 @@
 // narrowing convert is a root too, so that the fused op can give the narrow type itself.
 
 class Fuses<string patternName, string module, list<string> rootOps>
-    : PythonPattern<patternName, Fusion, "fusion." # module # ":" # patternName,
+    : PythonPattern<patternName, Fusion, "stablehlo.fusion." # module # ":" # patternName,
                     !foreach(root, rootOps, "stablehlo." # root)>;
 
 defvar Products = ["multiply", "divide", "convert"];

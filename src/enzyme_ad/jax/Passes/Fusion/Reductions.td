@@ -1,4 +1,4 @@
-def FuseCumulative : PythonPattern<"cumulative", Fusion, "fusion.reductions:cumulative",
+def FuseCumulative : PythonPattern<"cumulative", Fusion, "stablehlo.fusion.reductions:cumulative",
                                    ["stablehlo.reduce_window"]> {
   let summary = "A reduce_window whose windows are all the prefixes, or suffixes, of an axis";
   let description = [{
@@ -7,17 +7,17 @@ def FuseCumulative : PythonPattern<"cumulative", Fusion, "fusion.reductions:cumu
   let benefit = 2;
 }
 
-def FusePool : PythonPattern<"pool", Fusion, "fusion.reductions:pool",
+def FusePool : PythonPattern<"pool", Fusion, "stablehlo.fusion.reductions:pool",
                              ["stablehlo.reduce_window"]> {
   let summary = "A reduce_window that takes a maximum, minimum or sum from its identity";
 }
 
-def FuseMeanPool : PythonPattern<"mean_pool", Fusion, "fusion.reductions:mean_pool",
+def FuseMeanPool : PythonPattern<"mean_pool", Fusion, "stablehlo.fusion.reductions:mean_pool",
                                  ["stablehlo.divide", "stablehlo.multiply"]> {
   let summary = "A sum pool divided by the size of its window";
 }
 
-def FuseArgExtreme : PythonPattern<"argmax", Fusion, "fusion.reductions:arg_extreme",
+def FuseArgExtreme : PythonPattern<"argmax", Fusion, "stablehlo.fusion.reductions:arg_extreme",
                                    ["stablehlo.reduce"]> {
   let summary = "A reduce of values and their indices that is an argmax or an argmin";
   let description = [{
@@ -26,11 +26,11 @@ def FuseArgExtreme : PythonPattern<"argmax", Fusion, "fusion.reductions:arg_extr
   }];
 }
 
-def FuseTopK : PythonPattern<"top_k", Fusion, "fusion.sorting:top_k", ["chlo.top_k"]> {
+def FuseTopK : PythonPattern<"top_k", Fusion, "stablehlo.fusion.sorting:top_k", ["chlo.top_k"]> {
   let summary = "chlo.top_k";
 }
 
-def FuseSortedEnd : PythonPattern<"sorted_end", Fusion, "fusion.sorting:sorted_end",
+def FuseSortedEnd : PythonPattern<"sorted_end", Fusion, "stablehlo.fusion.sorting:sorted_end",
                                   ["stablehlo.slice"]> {
   let summary = "The first or last few of a sort or argsort, of which nothing else is used";
 }

@@ -38,7 +38,7 @@ class Hlo<list<string> mnemonics> {
 // For the patterns that need Python: `file` has a function with the pattern's name.
 class Simplification<string patternName, PatternGroup patternGroup, string file,
                      list<string> mnemonics>
-    : PythonPattern<patternName, patternGroup, "simplify." # file # ":" # patternName,
+    : PythonPattern<patternName, patternGroup, "stablehlo.simplify." # file # ":" # patternName,
                     Hlo<mnemonics>.names>;
 
 defvar ElementwiseOps = [

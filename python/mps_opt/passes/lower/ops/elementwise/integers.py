@@ -10,11 +10,11 @@ from collections.abc import Callable
 import numpy as np
 from jaxlib.mlir import ir
 
+from .....analysis.ranges import dtype_range, value_range
 from .....dialects import mlx
 from .....dialects.array import Array
 from .....ir import dtypes
 from .....ir.ops import users
-from .....rewrite.ranges import dtype_range, value_range
 from .common import always, bits_of, in_unsigned, reinterpret
 
 

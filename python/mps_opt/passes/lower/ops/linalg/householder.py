@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxlib.mlir import ir
 
+from .....analysis.evaluate import compact, evaluate
 from .....dialects import mlx
 from .....dialects.array import Array
 from .....dialects.hlo import splat_value
@@ -16,7 +17,6 @@ from .....errors import UnsupportedError
 from .....ir import dtypes
 from .....ir.ops import attr, producer, users
 from .....ir.types import TensorType, type_of
-from .....rewrite.evaluate import compact, evaluate
 from ...driver import lowered
 from ..custom_calls import call_option
 from . import matrices as mat

@@ -1,0 +1,1 @@
+"""What can be proven about values: constants, ranges, loops and indices."""

@@ -1,0 +1,1 @@
+"""The axis view and its algebra, through which fusions read a program."""

@@ -1,0 +1,48 @@
+"""Spares a reshape beside a transpose that only adds or drops unit axes, such as a batch of 1."""
+
+from collections.abc import Sequence
+
+from jaxlib.mlir import ir
+
+from ....dialects.array import Array
+from ....dialects.devices import STREAM
+from ....ir.ops import attr, producer, users
+
+
+def transpose_with_unit_axes(ops: Sequence[ir.OpView]) -> bool:
+    changed = False
+    for op in ops:
+        if op.name != "mlx.transpose" or STREAM in op.attributes:
+            continue
+        before, after = producer(op.operands[0], "mlx.reshape"), users(op.result)
+        if before is None or len(users(before.result)) > 1:
+            continue
+        if len(after) == 1 and after[0].name == "mlx.reshape":
+            with ir.InsertionPoint(after[0]), after[0].location:
+                shorter = _in_two_calls(Array(before.operands[0]), op, Array(after[0].result).shape)
+            if shorter is not None:
+                after[0].result.replace_all_uses_with(shorter.value)
+                changed = True
+    return changed
+
+
+def _in_two_calls(x: Array, transpose: ir.OpView, shape: Sequence[int]) -> Array | None:
+    middle = Array(transpose.operands[0]).shape
+    moved = [axis for axis in attr(transpose, "axes") if middle[axis] != 1]
+    if _without_units(shape) == [middle[axis] for axis in moved]:
+        axes = _same_move(moved, shape)
+        return x.reshape([shape[axes.index(axis)] for axis in range(len(shape))]).transpose(axes)
+    if _without_units(x.shape) == _without_units(middle):
+        return x.transpose(_same_move(moved, x.shape)).reshape(shape)
+    return None
+
+
+def _without_units(shape: Sequence[int]) -> list[int]:
+    return [size for size in shape if size != 1]
+
+
+def _same_move(moved: list[int], shape: Sequence[int]) -> list[int]:
+    """Orders the other axes of `shape` as in `moved`, and leaves its unit axes where they are."""
+    places = [axis for axis, size in enumerate(shape) if size != 1]
+    sources = iter(places[sorted(moved).index(axis)] for axis in moved)
+    return [axis if size == 1 else next(sources) for axis, size in enumerate(shape)]

@@ -1,0 +1,31 @@
+"""--mps-fusion: recognises computations, however they are spelled, as mps ops."""
+
+from collections.abc import Sequence
+
+from jaxlib.mlir import ir
+
+from ....rewrite.driver import Pattern, apply_patterns
+from ....rewrite.report import Report
+from ...patterns import patterns_in
+from ..full_precision import note_full_precision
+from ..simplify import canonicalize
+from .notes import kernel_notes
+
+
+def fuse(module: ir.Module, report: Report, *, tidy: bool = True) -> None:
+    fuse_with(module, patterns_in("fusion"), report, tidy=tidy)
+
+
+def fuse_with(
+    module: ir.Module, patterns: Sequence[Pattern], report: Report, *, tidy: bool = True
+) -> None:
+    """Without `tidy`, canonicalising the result is left to the next pass."""
+    note_full_precision(module)
+    canonicalize(module, report)
+    changed = False
+    for stage in ([p for p in patterns if p.benefit > 0], [p for p in patterns if p.benefit == 0]):
+        changed |= bool(stage) and apply_patterns(module, stage, report)
+    if changed and tidy:
+        canonicalize(module, report)
+    if report.explain:
+        report.remarks += kernel_notes(module)

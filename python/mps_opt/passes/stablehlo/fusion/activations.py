@@ -1,0 +1,145 @@
+"""Fuses activation functions."""
+
+import math
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxlib.mlir import ir
+
+from ....dialects import mps
+from ....dialects.hlo import Tensor
+from ....ir.ops import enum_attr
+from ....matching.algebra import (
+    Product,
+    both_orders,
+    build_product,
+    is_value,
+    product,
+    scaled,
+    waits_for_operand,
+)
+from ....matching.view import Site, Term, feeds_only, promote, same, site_of
+from ....rewrite.driver import once_per_visit, require
+from . import formulas
+from .exponentials import difference
+from .formulas import Formula, Function, distance, inputs_of
+
+FUNCTIONS: dict[str, Function] = {
+    "gelu_erf": lambda x: x * formulas.erfc(-x / math.sqrt(2)) / 2,
+    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "sigmoid": formulas.sigmoid,
+    "silu": lambda x: x * formulas.sigmoid(x),
+    "softplus": lambda x: np.logaddexp(x, 0),
+}
+
+
+class Activation(NamedTuple):
+    """FUNCTIONS[name](formula.x) * others."""
+
+    name: str
+    formula: Formula
+    others: Product[Term]
+
+
+def gelu(op: ir.OpView) -> Tensor | None:
+    """x * Φ(x), exact or in its tanh approximation."""
+    found = _activation_at(op)
+    if found is None or not found[1].name.startswith("gelu"):
+        return None
+    return _fuse(*found, lambda x: mps.gelu(x, approximate=found[1].name == "gelu_tanh"))
+
+
+def silu(op: ir.OpView) -> Tensor | None:
+    found = _activation_at(op)
+    return _fuse(*found, mps.silu) if found and found[1].name == "silu" else None
+
+
+def softplus(op: ir.OpView) -> Tensor | None:
+    found = _activation_at(op)
+    return _fuse(*found, mps.softplus) if found and found[1].name == "softplus" else None
+
+
+def sigmoid(op: ir.OpView) -> Tensor | None:
+    found = _activation_at(op)
+    if found is None or found[1].name != "sigmoid" or found[0].term.name == "mps.sigmoid":
+        return None
+    return _fuse(*found, mps.sigmoid)
+
+
+def relu(op: ir.OpView) -> Tensor | None:
+    """max(x, 0). A select on x > 0 is not one: it turns NaN into 0."""
+    if (site := site_of(op)) is None:
+        return None
+    for index, floor in enumerate(site.term.args):
+        if floor.scalar == 0 and math.copysign(1, floor.scalar) == 1:
+            return mps.relu(Tensor(op.operands[1 - index]))
+    return None
+
+
+def logaddexp(op: ir.OpView) -> Tensor | None:
+    """select(isnan(a - b), a + b, max(a, b) + log1p(exp(-|a - b|)))."""
+    if (site := site_of(op)) is None or site.term.args[2].name != "add":
+        return None
+    is_nan, fallback, ordinary = site.term.args
+    for peak, correction in both_orders(ordinary.args):
+        if peak.name != "maximum" or correction.name != "log_plus_one":
+            continue
+        exponential = correction.args[0]
+        if exponential.name != "exponential":
+            continue
+        gap, sign = scaled(exponential.args[0])
+        if gap.name != "abs" or sign != -1 or not _same_pair(difference(gap.args[0]), peak):
+            continue
+        tests_gap = is_nan.name == "compare" and all(same(arg, gap.args[0]) for arg in is_nan.args)
+        guarded = tests_gap and enum_attr(is_nan.op, "comparison_direction") == "NE"
+        require(
+            guarded and fallback.name == "add" and _same_pair(fallback.args, peak),
+            "two equal infinities do not give their sum",
+        )
+        return mps.logaddexp(*(x.tensor(site.dims, site.dtype) for x in peak.args))
+    return None
+
+
+def _same_pair(pair: Sequence[Term] | None, binary: Term) -> bool:
+    first, second = binary.args
+    return pair is not None and any(
+        same(a, first) and same(b, second) for a, b in both_orders(pair)
+    )
+
+
+@once_per_visit
+def _activation_at(op: ir.OpView) -> tuple[Site, Activation] | None:
+    if (site := site_of(op)) is None or (found := _activation(site.term)) is None:
+        return None
+    return None if waits_for_operand(site, found.others, _is(found.name)) else (site, found)
+
+
+def _is(name: str) -> Callable[[Term], bool]:
+    return lambda term: (found := _activation(term)) is not None and found.name == name
+
+
+def _activation(term: Term) -> Activation | None:
+    matches = []
+    for factor, _ in product(term).factors:
+        for x in inputs_of(factor):
+            formula = Formula(x, term.dtype)
+            others = formula.product(product(term, keep=is_value(x)))
+            steps = tuple(formula.steps)
+            error, name = min((distance(steps, f, formula.dtype), n) for n, f in FUNCTIONS.items())
+            if error <= 1:
+                matches.append(Activation(name, formula, others))
+    # x * sigmoid(x) is a silu, rather than a sigmoid with another factor.
+    return min(matches, key=lambda match: len(match.others.factors), default=None)
+
+
+def _fuse(site: Site, found: Activation, build: Callable[[Tensor], Tensor]) -> Tensor:
+    x = found.formula.x
+    require(
+        found.name == "sigmoid"
+        or all(feeds_only(term.value, site.op) for term in found.formula.costly),
+        "part of it is needed elsewhere, so fusing would compute that twice",
+    )
+    dtype = promote(site.dtype, x.dtype)
+    result = build(x.tensor(site.dims, dtype))
+    return site.result(build_product(found.others, site.dims, dtype, result) or result, site.dims)

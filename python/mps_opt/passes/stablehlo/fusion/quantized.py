@@ -1,0 +1,197 @@
+"""Fuses a matrix product whose weights are dequantised from integers."""
+
+from typing import NamedTuple
+
+import numpy as np
+from jaxlib.mlir import ir
+from jaxlib.mlir.dialects import stablehlo
+
+from ....analysis.evaluate import evaluate
+from ....analysis.ranges import value_range
+from ....dialects import mps
+from ....dialects.hlo import Tensor
+from ....ir import dtypes
+from ....ir.ops import attr
+from ....ir.types import type_of
+from ....matching.algebra import (
+    Factor,
+    Product,
+    Sum,
+    Summand,
+    both_orders,
+    build_product,
+    build_sum,
+    factors_at,
+    product,
+    total,
+)
+from ....matching.axes import among, extent, regroup, without
+from ....matching.reductions import Reduction
+from ....matching.view import FUSED_DTYPES, Site, Term, feeds_only, promote, site_of
+from ....rewrite.driver import require
+from .addmm import as_matmul
+from .screens import may_multiply_codes
+
+
+class Dequantised(NamedTuple):
+    """(codes + shift) * scale + offset."""
+
+    codes: Term
+    shift: Sum[Term]
+    scale: Product[Term]
+    offset: Sum[Term]
+
+
+def quantized_matmul(op: ir.OpView) -> Tensor | None:
+    """x · ((codes - zero) * scale), with the scale on the weights or on the result."""
+    if not may_multiply_codes(op) or (site := site_of(op)) is None:
+        return None
+    outside = factors_at(op)
+    for candidate in outside.terms(1):
+        dot = Reduction.of(candidate, "add")
+        for x, weights in both_orders(dot.operands) if dot and dot.operand is None else ():
+            if dot is None or x.dtype not in FUSED_DTYPES or not (found := _dequantised(weights)):
+                continue
+            scale = outside.without(candidate)
+            on_channels = all(term.varies_only_along(found.codes.axes) for term, _ in scale.factors)
+            if on_channels and feeds_only(candidate.value, op):
+                return _fuse(site, dot, x, found, scale)
+    return None
+
+
+def _codes(term: Term) -> Term | None:
+    """The integers of at most 8 bits that `term` was converted from."""
+    while term.name == "convert":
+        source = term.args[0]
+        if not dtypes.is_integer(source.dtype) or not _holds(term.dtype, source.dtype):
+            break
+        term = source
+    return term if dtypes.is_integer(term.dtype) and dtypes.bit_width(term.dtype) <= 8 else None
+
+
+def _holds(wide: np.dtype, narrow: np.dtype) -> bool:
+    if dtypes.is_float(wide):
+        return True
+    keeps_sign = dtypes.kind(wide) == "int" or dtypes.kind(narrow) == "uint"
+    return keeps_sign and dtypes.bit_width(wide) > dtypes.bit_width(narrow)
+
+
+def _dequantised(weights: Term) -> Dequantised | None:
+    if dtypes.is_integer(weights.dtype):
+        codes = _codes(weights)
+        return Dequantised(codes, Sum(), Product(), Sum()) if codes else None
+    if not weights.args:
+        return None
+    outer = total(weights, depth=1)
+    for summand in outer.summands:
+        factors = product(summand.term, keep=lambda term: dtypes.is_integer(term.dtype))
+        for factor in factors.terms(1):
+            inner = _shifted(factor)
+            for term, weight in inner.summands:
+                codes = _codes(term)
+                if codes is None or weight != 1 or not set(weights.axes) <= set(codes.axes):
+                    continue
+                scale = factors.without(factor)
+                scale.coefficient *= summand.weight
+                shift = Sum(inner.constant, [s for s in inner.summands if s.term is not term])
+                offset = Sum(outer.constant, [s for s in outer.summands if s is not summand])
+                return Dequantised(codes, shift, scale, offset)
+    return None
+
+
+def _shifted(term: Term) -> Sum[Term]:
+    """`term` as a sum. A zero point may be subtracted in integers wide enough not to wrap."""
+    source = term.args[0] if term.name == "convert" else term
+    if (
+        source.name == "subtract"
+        and source.dtype in (dtypes.I16, dtypes.I32)
+        and _codes(source.args[0])
+    ):
+        codes, zero = source.args
+        if _codes(zero) or abs(zero.scalar or 1e9) <= 256:
+            return Sum(0, [Summand(codes, 1), Summand(zero, -1)])
+    return total(term, depth=1) if dtypes.is_float(term.dtype) else Sum()
+
+
+def _ungathered(term: Term) -> Term:
+    """Sees a gather that repeats each group's row, `scales[arange(k) // size]`, as a broadcast."""
+    source = term.args[0] if term.name == "convert" and dtypes.is_float(term.dtype) else term
+    if source.name != "gather" or len(source.dims) != 2:
+        return term
+    table, indices = source.op.operands
+    numbers = stablehlo.GatherDimensionNumbers(source.op.attributes["dimension_numbers"])
+    shape, rows = type_of(table).shape, evaluate(indices, 1 << 20, tables=True)
+    if (
+        rows is None
+        or len(shape) != 2
+        or len(numbers.start_index_map) != 1
+        or len(numbers.offset_dims) != 1
+    ):
+        return term
+    axis, kept = numbers.start_index_map[0], numbers.offset_dims[0]
+    whole_rows = (
+        numbers.collapsed_slice_dims == [axis]
+        and attr(source.op, "slice_sizes")[1 - axis] == shape[1 - axis]
+    )
+    size, rest = divmod(rows.size, shape[axis])
+    if not whole_rows or rest or not np.array_equal(rows.ravel(), np.arange(rows.size) // size):
+        return term
+    if (split := regroup([source.dims[1 - kept]], (shape[axis], size))) is None:
+        return term
+    found = Term(table, [split[0], source.dims[kept]][:: -1 if axis else 1])
+    found.dtype = source.dtype
+    return found
+
+
+def _fuse(
+    site: Site, dot: Reduction, x: Term, weights: Dequantised, outside: Product[Term]
+) -> Tensor | None:
+    def ungathered(terms: Sum[Term]) -> Sum[Term]:
+        return Sum(
+            terms.constant, [Summand(_ungathered(term), weight) for term, weight in terms.summands]
+        )
+
+    shift, offset = ungathered(weights.shift), ungathered(weights.offset)
+    scale = Product(
+        weights.scale.coefficient, [Factor(_ungathered(t), p) for t, p in weights.scale.factors]
+    )
+    codes, found = weights.codes, as_matmul(site, dot, x, weights.codes)
+    parameters = [
+        term for term, _ in (*shift.summands, *offset.summands, *scale.factors, *outside.factors)
+    ]
+    # Integers that are never scaled are data, such as a one-hot, rather than quantised weights.
+    if (
+        found is None
+        or not found.columns
+        or not (scale.factors or outside.factors or scale.coefficient * outside.coefficient != 1)
+    ):
+        return None
+    require(not found.batch, "the quantised weights have a batch axis")
+    groups = among(found.inner, {axis for term in parameters for axis in term.axes})
+    within = without(found.inner, groups)
+    require(within, "there is a scale for every weight along the contracted axis")
+
+    dtype = promote(site.dtype, x.dtype)
+    layout = [found.columns, groups]
+    scales = build_product(scale, layout, dtypes.F32)
+    biases = build_sum(shift, layout, dtypes.F32)
+    biases = biases and (biases * scales if scales else biases)
+    if (extra := build_sum(offset, layout, dtypes.F32)) is not None:
+        biases = extra if biases is None else biases + extra
+    if (channel := build_product(outside, layout, dtypes.F32)) is not None:
+        scales, biases = (
+            channel if scales is None else scales * channel,
+            biases and biases * channel,
+        )
+    assert scales is not None
+    shape = [extent(dim) for dim in layout]
+    signed, known = dtypes.kind(codes.dtype) == "int", value_range(codes.value)
+    nibbles = dtypes.bit_width(codes.dtype) <= 4 or known.within(*((-8, 7) if signed else (0, 15)))
+    result = mps.quantized_matmul(
+        x.tensor([*found.rows, groups + within], dtype),
+        codes.tensor([found.columns, groups + within], dtypes.I8 if signed else dtypes.U8),
+        scales.broadcast_to(shape),
+        biases and biases.broadcast_to(shape),
+        bits=4 if nibbles else 8,
+    )
+    return site.result(result, found.result)

@@ -1,0 +1,69 @@
+"""Quick looks upstream, which spare the axis view most of the dots in a program."""
+
+from collections.abc import Iterable, Iterator
+
+from jaxlib.mlir import ir
+
+from ....ir import dtypes
+from ....ir.ops import name_of
+from ....ir.types import type_of
+from ....matching.algebra import is_outer_product
+from ....matching.view import MOVES
+from ....rewrite.driver import once_per_visit
+
+
+def _stablehlo(names: str) -> frozenset[str]:
+    return frozenset(f"stablehlo.{name}" for name in names.split())
+
+
+_MOVES = frozenset(f"stablehlo.{name}" for name in MOVES)
+_PRODUCTS = _MOVES | _stablehlo("multiply divide negate")
+_SUMS = _stablehlo("add subtract")
+_DOT = "stablehlo.dot_general"
+_REDUCTIONS = frozenset({_DOT, "stablehlo.reduce"})
+_TO_SOFTMAX = _PRODUCTS | _stablehlo("select slice")
+_TO_CODES = _PRODUCTS | _SUMS
+_EXPONENTIALS = _stablehlo("exponential exp2") | {"mps.softmax"}
+_ROUTERS = _stablehlo("select") | {"mps.gather"}
+_DEPTH = 20
+
+# A value, and the name of the op that defines it.
+Source = tuple[ir.Value, str]
+
+
+def may_mix_by_softmax(op: ir.OpView) -> bool:
+    return any(name in _EXPONENTIALS for _, name in _upstream(_reduced(op), _TO_SOFTMAX))
+
+
+def may_multiply_codes(op: ir.OpView) -> bool:
+    sources = _upstream(_reduced(op), _TO_CODES)
+    return any(dtypes.is_integer(type_of(value).dtype) for value, _ in sources)
+
+
+def may_route_rows(op: ir.OpView) -> bool:
+    return any(name in _ROUTERS for _, name in _upstream(_reduced(op), _MOVES))
+
+
+@once_per_visit
+def _reduced(op: ir.OpView) -> list[Source]:
+    """The operands of the dots and reductions that are factors of `op`."""
+    factors = _upstream([(op.results[0], op.name)], _PRODUCTS)
+    return [each for x, name in factors if name in _REDUCTIONS for each in _operands(x.owner)]
+
+
+def _operands(op: ir.OpView) -> list[Source]:
+    return [(value, name_of(value.owner)) for value in op.operands]
+
+
+def _upstream(starts: Iterable[Source], through: frozenset[str]) -> Iterator[Source]:
+    """All that lies behind `starts`, through these ops and through dots that contract nothing."""
+    pending, seen = [(start, _DEPTH) for start in starts], set()
+    while pending:
+        (value, name), depth = pending.pop()
+        yield value, name
+        passes = name in through or (name == _DOT and is_outer_product(value.owner))
+        if passes and depth > 0 and value not in seen:
+            seen.add(value)
+            # Following sums far would walk the residual stream.
+            depth -= _DEPTH // 3 if name in _SUMS else 1
+            pending += [(source, depth) for source in _operands(value.owner)]

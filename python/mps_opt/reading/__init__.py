@@ -1,0 +1,1 @@
+"""Reads a module from any form of input, and refuses what is damaged or too large."""

@@ -1,0 +1,1 @@
+"""What each MLX backend can do, and at what cost."""
