@@ -1,10 +1,9 @@
-"""From ODS: op classes, the verifier's table, typed builders and the op reference."""
+"""From ODS: the verifier's table, typed builders and the op reference."""
 
 import keyword
 from dataclasses import dataclass
 
 from .records import (
-    NOTICE,
     Record,
     Records,
     is_a,
@@ -125,14 +124,10 @@ def generate() -> dict[str, str]:
             "from __future__ import annotations\n\nfrom collections.abc import Sequence\n\n"
             f"import numpy as np\n\nfrom .build import build\nfrom .{home} import {handle}"
         )
-        classes = tblgen(
-            "mlir-tblgen", source, "-gen-python-op-bindings", f"-bind-dialect={dialect}"
-        )
         reference = tblgen("mlir-tblgen", source, "-gen-dialect-doc", f"-dialect={dialect}")
         reference = reference.partition("-->")[2].replace("[TOC]\n\n", "")
         package = "python/mps_opt/dialects"
         files[f"{package}/_{dialect}_builders_gen.py"] = python_module(imports, "\n".join(builders))
-        files[f"{package}/_{dialect}_ops_gen.py"] = f"# {NOTICE}\n{classes}"
         files[f"docs/reference/{dialect}-dialect.md"] = markdown_page(reference)
     files["python/mps_opt/dialects/_specs_gen.py"] = python_module(
         "from .spec import Attribute, Operand, OpSpec", python_table("SPECS", "OpSpec", specs)

@@ -13,9 +13,6 @@ from jaxlib.mlir._mlir_libs._jax_mlir_ext import inlined_func_call, register_dia
 from jaxlib.mlir._mlir_libs._mlir import globals as dialect_modules
 from jaxlib.mlir._mlir_libs._mlir import rewrite
 
-# What the op classes from mlir-tblgen are written against.
-from jaxlib.mlir.dialects import _ods_common as ods_common
-
 # Public on purpose: if `_sdy` is imported first, this module stays half empty and JAX breaks.
 from jaxlib.mlir.dialects import sdy  # isort: skip
 
@@ -39,7 +36,6 @@ __all__ = [
     "dialect_modules",
     "inlined_func_call",
     "mhlo",
-    "ods_common",
     "register_dialects",
     "rewrite",
     "sdy",
