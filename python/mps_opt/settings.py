@@ -26,6 +26,10 @@ def disabled_patterns() -> frozenset[str]:
     return frozenset(filter(None, map(str.strip, names)))
 
 
+def default_target() -> str:
+    return os.environ.get("MPS_OPT_TARGET") or "auto"
+
+
 def dump_directory() -> Path | None:
     folder = os.environ.get("MPS_OPT_DUMP_IR")
     return Path(folder).expanduser() if folder else None

@@ -6,6 +6,7 @@ import sys
 
 from jaxlib.mlir import ir
 
+from .. import settings
 from ..dialects.devices import TARGET
 from ..errors import MpsOptError
 from ..ir.ops import attr
@@ -13,6 +14,8 @@ from .records import TARGETS, Target
 
 
 def resolve_target(target: str) -> Target:
+    if target == "auto":
+        target = settings.default_target()
     if target == "auto":
         return TARGETS[_installed_backend()]
     if target not in TARGETS:
