@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxlib.mlir import ir
 
-from .dialects.verifier import check_dialects, verify
+from .dialects.verifier import check_dialects
 from .ir.context import working_on
 from .ir.dumps import dump_module
 from .ir.entry import select_entry
@@ -16,6 +16,7 @@ from .passes.stablehlo.specialize import resolve_inner_shapes
 from .reading.reader import read_module
 from .reading.sharding import remove_sharding
 from .rewrite.report import Explanation, Report
+from .targets.legality import verify
 
 if TYPE_CHECKING:
     from .runtime.executable import Executable

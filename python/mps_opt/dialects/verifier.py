@@ -1,7 +1,7 @@
 """Verifies a module: MLIR checks the dialects it knows, and the ODS table checks ours."""
 
 import difflib
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import takewhile
 
 from jaxlib.mlir import ir
@@ -13,10 +13,13 @@ from ..ir.locations import describe
 from ..ir.ops import attr, blocks, operations, terminator
 from ..ir.types import NotAStaticTensorError, TensorType, Typed, type_of
 from .access import SEGMENT_SIZES, SPECS, attributes_of, group_operands, segment_sizes
-from .devices import GPU_TARGETS, STREAM, TARGET, TARGETS, gpu_refusal
+from .devices import CPU_STREAM, STREAM
 from .rules import RuleError, check, check_element_types, result_types
 from .spec import Attribute, OpSpec
 from .transform import verify_transform_op
+
+# Takes an mlx op that is not on the CPU stream, and the types of its operands and results.
+CallCheck = Callable[[ir.OpView, Sequence[TensorType], Sequence[TensorType]], None]
 
 _OWN_DIALECTS = ("mps.", "mlx.", "transform.")
 # The bindings cannot hand out every dense attribute.
@@ -48,14 +51,12 @@ def check_dialects(module: ir.Module) -> None:
             )
 
 
-def verify(module: ir.Module, *, is_input: bool = True) -> None:
+def verify(
+    module: ir.Module, *, is_input: bool = True, check_call: CallCheck | None = None
+) -> None:
     """Input may hide properties from `_signature`. In other modules, like ops are checked once."""
     with blaming_the_module():
         module.operation.verify()
-    target = attr(module.operation, TARGET, "cpu")
-    if target not in TARGETS:
-        message = f"`{TARGET}` must be one of {', '.join(TARGETS)}; got {target}"
-        raise InvalidModuleError(message, describe(module.operation.location))
     checked: set[Hashable] = set()
     for op in operations(module.operation):
         name = op.name
@@ -65,7 +66,7 @@ def verify(module: ir.Module, *, is_input: bool = True) -> None:
                     continue
                 checked.add(signature)
             try:
-                _verify_op(op.opview, name, target)
+                _verify_op(op.opview, name, check_call)
             except (RuleError, NotAStaticTensorError) as error:
                 message = str(error).removeprefix(f"'{name}' op ")
                 raise InvalidModuleError(f"'{name}' op {message}", describe(op.location)) from None
@@ -96,7 +97,7 @@ def _check_terminators(op: ir.Operation) -> None:
             )
 
 
-def _verify_op(op: ir.OpView, name: str, target: str) -> None:
+def _verify_op(op: ir.OpView, name: str, check_call: CallCheck | None) -> None:
     if name.startswith("transform."):
         verify_transform_op(op, name)
         return
@@ -118,10 +119,9 @@ def _verify_op(op: ir.OpView, name: str, target: str) -> None:
     elif declared != (inferred := result_types(spec, operands, attributes_of(op))):
         raise RuleError(f"gives {_listed(inferred)}, but is declared to give {_listed(declared)}")
     if STREAM in op.attributes:
-        check(attr(op, STREAM) == "cpu", 'takes only "cpu" as its `{}`', STREAM)
-    elif target in GPU_TARGETS and name.startswith("mlx."):
-        reason = gpu_refusal(op, [operand.type for operand in flat], declared, target)
-        check(not reason, 'cannot run on {}: {}; give it {} = "cpu"', target, reason, STREAM)
+        check(attr(op, STREAM) == CPU_STREAM, 'takes only "cpu" as its `{}`', STREAM)
+    elif check_call and name.startswith("mlx."):
+        check_call(op, [operand.type for operand in flat], declared)
 
 
 def _listed(types: list[TensorType]) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
-from ..dialects.devices import FULL_PRECISION, GPU_TARGETS, TARGET
+from ..dialects.devices import FULL_PRECISION
 from ..errors import InvalidModuleError
 from ..ir.locations import describe
 from ..ir.ops import attr, blocks, body, entry_function, functions, walk
@@ -13,6 +13,7 @@ from ..passes.mlx.outline.guards import guard
 from ..passes.mlx.outline.layers import outline_layers
 from ..passes.mlx.outline.partition import partition
 from ..rewrite.report import Report
+from ..targets.selection import lowered_target
 from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place
 from .names import identifier, parameter_name
@@ -57,8 +58,8 @@ class ModuleWriter:
                 raise InvalidModuleError(
                     f"@{name} must have one block", describe(function.location)
                 )
-        has_gpu = attr(module.operation, TARGET) in GPU_TARGETS
-        if has_gpu and FULL_PRECISION in module.operation.attributes:
+        target = lowered_target(module)
+        if target and target.has_gpu and FULL_PRECISION in module.operation.attributes:
             self._configuration = _NO_TF32
         partition(module, report)
         guard(module, report)

@@ -7,11 +7,11 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from ..dialects.verifier import verify
 from ..ir import dumps
 from ..ir.context import run_native, working_on
 from ..registry import named_function
 from ..rewrite.report import Report
+from ..targets.legality import verify
 from ._passes_gen import PASSES
 
 Observer = Callable[[str, ir.Module], contextlib.AbstractContextManager[None]]

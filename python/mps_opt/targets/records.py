@@ -1,4 +1,8 @@
-"""The targets. A pass asks a record what its backend can do, and never compares its name."""
+"""The targets. A pass asks a record what its backend can do, and never compares its name.
+
+A capability defaults to what a sound GPU does, so a record lists only where it differs.
+docs/metal.md has the sources.
+"""
 
 from dataclasses import dataclass
 
@@ -9,9 +13,51 @@ class Target:
     # Calls run on a GPU, and those that it refuses on the CPU stream beside it.
     has_gpu: bool
 
+    # Accuracy. The lowering works around what is missing.
 
-METAL = Target(name="metal", has_gpu=True)
-CUDA = Target(name="cuda", has_gpu=True)
-CPU = Target(name="cpu", has_gpu=False)
+    # Fused calls on 16-bit floats compute in float32, and do not round after every step.
+    fused_calls_compute_wide: bool = True
+    # The most float32 elements that one sum adds without drifting, if it adds them in a row.
+    longest_accurate_sum: int | None = None
+    # exp is finite wherever its float32 result is.
+    exp_has_full_range: bool = True
+    erf_is_accurate_near_zero: bool = True
+    # argmax and argmin give the place of a NaN, as max and min give its value.
+    argmax_finds_nan: bool = False
+    # A scatter that multiplies a 16-bit zero by infinity gives NaN.
+    narrow_scatter_multiplies_zeros: bool = True
+
+    # Limits. A call beyond one goes to the CPU stream.
+
+    scatters_complex_sums: bool = True
+    max_index_arrays: int | None = None
+    # Any other length than a power of two is padded to one of at least twice its size.
+    max_fft_length: int | None = None
+    # A kernel that `mx.compile` fuses can bind only so many buffers.
+    limits_kernel_buffers: bool = True
+
+
+METAL = Target(
+    name="metal",
+    has_gpu=True,
+    narrow_scatter_multiplies_zeros=False,
+    max_index_arrays=11,  # They are bound from buffer 20 on, and there are 31 buffers.
+    max_fft_length=1 << 24,
+)
+CUDA = Target(
+    name="cuda",
+    has_gpu=True,
+    scatters_complex_sums=False,
+)
+CPU = Target(
+    name="cpu",
+    has_gpu=False,
+    fused_calls_compute_wide=False,
+    longest_accurate_sum=8192,
+    exp_has_full_range=False,
+    erf_is_accurate_near_zero=False,
+    argmax_finds_nan=True,
+    limits_kernel_buffers=False,
+)
 
 TARGETS = {target.name: target for target in (METAL, CUDA, CPU)}

@@ -43,7 +43,7 @@ def lower(module: ir.Module, report: Report, *, target: str) -> None:
     module.operation.attributes[TARGET] = ir.StringAttr.get(record.name)
     cleanup(module, report)
     if record.has_gpu:
-        legalize(module, record.name)
+        legalize(module, record)
 
 
 def _check_functions(module: ir.Module) -> None:

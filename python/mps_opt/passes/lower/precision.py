@@ -9,7 +9,7 @@ from .driver import current_target
 
 def widened_on_cpu(x: Array) -> Array:
     """A GPU's fused kernels compute in float32. The CPU build rounds to x's type at every step."""
-    return x.astype(dtypes.accumulator(x.dtype)) if current_target().name == "cpu" else x
+    return x if current_target().fused_calls_compute_wide else x.astype(dtypes.accumulator(x.dtype))
 
 
 def beyond_float16(function: Callable[[Array], Array]) -> Callable[[Array], Array]:

@@ -18,8 +18,6 @@ from .layout import merge_axes
 Combine = Callable[[Sequence[Array], Sequence[Array]], list[Array]]
 
 NATIVE = ("add", "multiply", "maximum", "minimum")
-# MLX's CPU kernel adds one element after another, so rounding errors grow with the length.
-_LONGEST_CPU_SUM = 8192
 _SUM_BLOCK = 512
 # So few elements are folded in order, as XLA does, which suits even a body that is not associative.
 _SHORT_FOLD = 8
@@ -43,8 +41,8 @@ def operands_and_inits(op: ir.OpView, operands: Sequence[Array]) -> tuple[list[A
 
 
 def sum_drifts(dtype: np.dtype, length: int) -> bool:
-    single = dtype in (dtypes.F32, dtypes.C64)
-    return single and length > _LONGEST_CPU_SUM and current_target().name == "cpu"
+    longest = current_target().longest_accurate_sum
+    return dtype in (dtypes.F32, dtypes.C64) and longest is not None and length > longest
 
 
 def native_reduce(kind: str, x: Array, axes: Sequence[int], *, keepdims: bool = False) -> Array:

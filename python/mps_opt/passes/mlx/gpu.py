@@ -5,17 +5,19 @@ from jaxlib.mlir import ir
 from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
-from ...dialects.devices import gpu_refusal, put_on_cpu
+from ...dialects.devices import put_on_cpu
 from ...ir import dtypes
 from ...ir.ops import attr, operands, producer, walk
 from ...ir.types import TensorType, type_of
+from ...targets.legality import gpu_refusal
+from ...targets.records import Target
 
 _SCANS = ("cummax", "cummin", "cumprod", "cumsum", "logcumsumexp")
 _ALONG_ROWS = frozenset(f"mlx.{name}" for name in (*_SCANS, "argsort", "partition", "sort"))
 _PRODUCTS = frozenset({"mlx.addmm", "mlx.gather_mm", "mlx.matmul"})
 
 
-def legalize(module: ir.Module, target: str) -> None:
+def legalize(module: ir.Module, target: Target) -> None:
     # The results of float64 ops, and of the integer ops that follow them.
     on_cpu: set[ir.Value] = set()
     for op in walk(module.operation):

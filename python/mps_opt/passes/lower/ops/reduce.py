@@ -52,7 +52,7 @@ def _arg_extreme(kind: str, x: Array, axis: int, index_type: np.dtype) -> list[A
     if x.size == 0:
         return [mlx.constant(0, x.dtype), mlx.constant(0, index_type)]
     value = reducers.native_reduce(kind, x, [axis], keepdims=True)
-    if dtypes.is_float(x.dtype) and current_target().name != "cpu":
+    if dtypes.is_float(x.dtype) and not current_target().argmax_finds_nan:
         # The GPU's argmax skips NaN, but its max does not.
         index = mlx.argmax(x.equals(value) | mlx.isnan(x), axis)
     else:

@@ -198,7 +198,7 @@ def _with_spare_row(x: Array) -> Array:
 def _write(x: Array, indices: Sequence[Array], updates: Array, method: str) -> Array:
     if method == "set":
         return mlx.setitem(x, indices, updates)
-    if method == "multiply" and current_target().name == "metal":
+    if method == "multiply" and not current_target().narrow_scatter_multiplies_zeros:
         # Metal's 16-bit atomics leave a zero as it is, even times infinity.
         wide = dtypes.accumulator(x.dtype)
         return mlx.at(x.astype(wide), indices, updates.astype(wide), method).astype(x.dtype)

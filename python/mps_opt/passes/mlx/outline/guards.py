@@ -4,23 +4,26 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from ....dialects import mlx
-from ....dialects.devices import TARGET, put_on_cpu
+from ....dialects.devices import put_on_cpu
 from ....ir import dtypes
 from ....ir.constants import read_constant
-from ....ir.ops import attr, body, functions, users, walk
+from ....ir.ops import body, functions, users, walk
 from ....ir.types import type_of
 from ....rewrite.report import Report
+from ....targets.selection import lowered_target
 from .buffers import limit_buffers
 from .outline import CONSTANT
 from .partition import COMPILE
 
 
 def guard(module: ir.Module, report: Report) -> None:
+    target = lowered_target(module)
+    is_limited = target is None or target.limits_kernel_buffers
     for function in functions(module).values():
         for op in walk(function):
             if op.name == CONSTANT:
                 _hide_if_fragile(op)
-        if COMPILE in function.attributes and attr(module.operation, TARGET) != "cpu":
+        if COMPILE in function.attributes and is_limited:
             limit_buffers(body(function))
 
 

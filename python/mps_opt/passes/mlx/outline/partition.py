@@ -13,11 +13,12 @@ from jaxlib.mlir import ir
 
 from ....dialects.access import SPECS
 from ....dialects.build import TO_ATTRIBUTE
-from ....dialects.devices import GPU_TARGETS, STREAM, TARGET
+from ....dialects.devices import STREAM
 from ....errors import InvalidModuleError
 from ....ir.locations import describe
 from ....ir.ops import attr, blocks, body, functions
 from ....rewrite.report import Report
+from ....targets.selection import lowered_target
 from .outline import CONSTANT, Outliner, erase_unused_constants
 
 # On a function: it is safe to compile.
@@ -53,7 +54,8 @@ def partition(module: ir.Module, report: Report) -> None:
 class _Partitioner:
     def __init__(self, module: ir.Module) -> None:
         self._outliner = Outliner(module)
-        self._has_gpu = attr(module.operation, TARGET) in GPU_TARGETS
+        target = lowered_target(module)
+        self._has_gpu = target is not None and target.has_gpu
         self._callees: dict[str, Cost] = {}
         self._region_ops: dict[ir.OpView, Cost] = {}
 

@@ -36,5 +36,5 @@ def tune(module: ir.Module, report: Report) -> bool:
     if changed:
         cleanup(module, report)
         if target and target.has_gpu:
-            legalize(module, target.name)
+            legalize(module, target)
     return changed

@@ -23,14 +23,14 @@ Function = Callable[..., Array]
 
 def exp(x: Array) -> Array:
     """MLX's CPU kernel gives up at 88, short of where float32 overflows."""
-    if current_target().name == "cpu" and x.dtype in (dtypes.F32, dtypes.BF16):
+    if not current_target().exp_has_full_range and x.dtype in (dtypes.F32, dtypes.BF16):
         return in_float32(lambda x: mlx.square(mlx.exp(x * 0.5)), x)
     return mlx.exp(x)
 
 
 def erf(x: Array) -> Array:
     """MLX's CPU kernel loses every digit near zero, except in float64."""
-    if current_target().name == "cpu" and x.dtype != dtypes.F64:
+    if not current_target().erf_is_accurate_near_zero and x.dtype != dtypes.F64:
         return decomposed("chlo.erf", x)
     return mlx.erf(x)
 
