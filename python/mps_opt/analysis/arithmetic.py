@@ -1,5 +1,6 @@
 """StableHLO's elementwise ops in NumPy. Where the spec leaves a result open, they refuse."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -130,4 +131,14 @@ ELEMENTWISE: dict[str, Callable[..., np.ndarray]] = {
     "tan": _in_float64(np.tan),
     "tanh": _in_float64(np.tanh),
     "xor": np.bitwise_xor,
+}
+
+# Ops that formulas are read through, but that are never folded.
+COMPOSITE: dict[str, Callable[..., np.ndarray]] = {
+    "erf": _in_float64(np.vectorize(math.erf)),
+    "erfc": _in_float64(np.vectorize(math.erfc)),
+    "fma": _in_float64(lambda a, b, c: a * b + c),
+    "mps.relu": lambda x: np.maximum(x, 0),
+    "mps.sigmoid": ELEMENTWISE["logistic"],
+    "square": np.square,
 }

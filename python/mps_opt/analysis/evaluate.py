@@ -14,6 +14,7 @@ from jaxlib.mlir.dialects import stablehlo
 from ..dialects.hlo import DotDimensions, combiner
 from ..ir import dtypes
 from ..ir.constants import constant_value, read_only
+from ..ir.moves import MOVES
 from ..ir.ops import attr, enum_attr, producer
 from ..ir.types import NotAStaticTensorError, Shape, type_of
 from . import fixed_arguments
@@ -27,11 +28,16 @@ RULES: dict[str, Rule] = {}
 # Enough complex arithmetic for a table of rotations, and only where all of it is finite.
 _ON_COMPLEX = frozenset(
     f"stablehlo.{name}"
-    for names in [
-        ["constant", "broadcast_in_dim", "reshape", "transpose", "slice", "dynamic_slice"],
-        ["gather", "complex", "real", "imag", "convert", "multiply", "exponential"],
-    ]
-    for name in names
+    for name in (
+        *MOVES,
+        "constant",
+        "complex",
+        "real",
+        "imag",
+        "convert",
+        "multiply",
+        "exponential",
+    )
 )
 _REDUCERS: dict[str | None, np.ufunc] = {
     "add": np.add,

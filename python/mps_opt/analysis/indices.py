@@ -11,6 +11,7 @@ from jaxlib.mlir import ir
 from ..dialects.addressing import Dimensions, Handle
 from ..dialects.hlo import combiner, splat_value
 from ..ir import dtypes
+from ..ir.moves import LAYOUT_OPS
 from ..ir.ops import attr, enum_attr, producer
 from ..ir.types import type_of
 from .evaluate import compact, evaluate
@@ -20,7 +21,6 @@ from .ranges import Range, dtype_range, value_range
 # Indices with more distinct elements than this are not worked out at compile time.
 KNOWN_LIMIT = 1 << 16
 _MAX_INDICES = 32
-_MOVES = ("broadcast_in_dim", "concatenate", "convert", "reshape", "transpose")
 
 
 class Entry(NamedTuple):
@@ -33,15 +33,15 @@ class Entry(NamedTuple):
 Label = int | Entry | None
 
 
-class Term(NamedTuple):
-    """A value laid over the grid of positions. Equal terms are equal at every position."""
+class GridValue(NamedTuple):
+    """A value laid over the grid of positions. Equal ones are equal at every position."""
 
     value: ir.Value
     labels: tuple[Label, ...]
 
     @classmethod
-    def of(cls, value: ir.Value, labels: Sequence[Label]) -> Term:
-        """The term for `value`, traced back through whatever only moves or widens elements."""
+    def of(cls, value: ir.Value, labels: Sequence[Label]) -> GridValue:
+        """`value`, traced back through whatever only moves or widens elements."""
         while True:
             shape = type_of(value).shape
             labels = [None if n == 1 else label for n, label in zip(shape, labels, strict=True)]
@@ -50,15 +50,15 @@ class Term(NamedTuple):
                 return cls(value, tuple(labels))
             value, labels = earlier
 
-    def operands(self, name: str) -> list[Term] | None:
-        """The operands, if the elementwise op `name` makes this term."""
+    def operands(self, name: str) -> list[GridValue] | None:
+        """The operands, if the elementwise op `name` makes this value."""
         op = producer(self.value, f"stablehlo.{name}")
         if op is None:
             return None
-        return [Term.of(x, self.labels if type_of(x).shape else ()) for x in op.operands]
+        return [GridValue.of(x, self.labels if type_of(x).shape else ()) for x in op.operands]
 
     def place(self, x: Handle, rank: int) -> Handle:
-        """Lays `x`, which holds this term's value, over a grid of `rank` axes."""
+        """Lays `x`, which holds this value, over a grid of `rank` axes."""
         x = x[self._entries()]
         order, shape = self._layout(x.shape, rank)
         return x.transpose(order).reshape(shape)
@@ -96,7 +96,7 @@ class Term(NamedTuple):
 def _step_back(value: ir.Value, labels: list[Label]) -> tuple[ir.Value, list[Label]] | None:
     op = producer(value)
     name = "" if op is None else op.name.removeprefix("stablehlo.")
-    if op is None or name not in _MOVES:
+    if op is None or name not in (*LAYOUT_OPS, "concatenate", "convert"):
         return None
     source = op.operands[0]
     (before, dtype), (after, result_dtype) = type_of(source), type_of(value)
@@ -124,14 +124,14 @@ def _step_back(value: ir.Value, labels: list[Label]) -> tuple[ir.Value, list[Lab
     return None
 
 
-def index_terms(indices: ir.Value, dimensions: Dimensions) -> list[Term]:
-    """One term per entry of a gather's or a scatter's index vector."""
+def index_terms(indices: ir.Value, dimensions: Dimensions) -> list[GridValue]:
+    """One value per entry of a gather's or a scatter's index vector."""
     dims: list[Label] = [*range(len(dimensions.positions))]
     split = dimensions.index_vector_dim
     if len(type_of(indices).shape) == len(dims):
-        return [Term.of(indices, dims)]
+        return [GridValue.of(indices, dims)]
     return [
-        Term.of(indices, [*dims[:split], Entry(k), *dims[split:]])
+        GridValue.of(indices, [*dims[:split], Entry(k), *dims[split:]])
         for k in range(dimensions.index_count)
     ]
 
@@ -139,12 +139,12 @@ def index_terms(indices: ir.Value, dimensions: Dimensions) -> list[Term]:
 class Comparison(NamedTuple):
     """`term` is at least `low`, or at most `high`."""
 
-    term: Term
+    term: GridValue
     low: int | None
     high: int | None
 
 
-def as_comparison(test: Term) -> Comparison | None:
+def as_comparison(test: GridValue) -> Comparison | None:
     sides = test.operands("compare")
     if sides is None or not dtypes.is_integer(type_of(sides[0].value).dtype):
         return None
@@ -158,7 +158,7 @@ def as_comparison(test: Term) -> Comparison | None:
     return None
 
 
-def before_wrapping(index: Term, size: int) -> Term | None:
+def before_wrapping(index: GridValue, size: int) -> GridValue | None:
     """`i`, if the index is `i + size if i < 0 else i`."""
     operands = index.operands("select")
     test = None if operands is None else as_comparison(operands[0])
@@ -171,7 +171,7 @@ def before_wrapping(index: Term, size: int) -> Term | None:
     return kept if addends[1 - addends.index(kept)].constant() == size else None
 
 
-def before_clamping(index: Term, last: int) -> Term | None:
+def before_clamping(index: GridValue, last: int) -> GridValue | None:
     """`i`, if the index is `i` clamped to [0, last]."""
     if (operands := index.operands("clamp")) is not None:
         low, inner, high = operands
@@ -183,13 +183,13 @@ def before_clamping(index: Term, last: int) -> Term | None:
     return None
 
 
-def _other_operand(term: Term, name: str, constant: int) -> Term | None:
+def _other_operand(term: GridValue, name: str, constant: int) -> GridValue | None:
     operands = term.operands(name) or []
     others = zip(operands, operands[::-1], strict=True)
     return next((x for x, other in others if other.constant() == constant), None)
 
 
-def tests_bounds(mask: Term, indices: Sequence[Term], lasts: Sequence[int]) -> bool:
+def tests_bounds(mask: GridValue, indices: Sequence[GridValue], lasts: Sequence[int]) -> bool:
     """Whether `mask` is true exactly where each index is in [0, its last start]."""
     ranges = {term: value_range(term.value) for term in indices}
     wanted, tested = dict(ranges), dict(ranges)
@@ -217,7 +217,7 @@ def _narrowed(bounds: Range, low: int | None, high: int | None) -> Range:
     )
 
 
-def _conjuncts(mask: Term) -> list[Term] | None:
+def _conjuncts(mask: GridValue) -> list[GridValue] | None:
     op = producer(mask.value, "stablehlo.reduce")
     if op is None:
         return mask.operands("and")
@@ -228,4 +228,4 @@ def _conjuncts(mask: Term) -> list[Term] | None:
     if shape[axis] > _MAX_INDICES:
         return None
     before, after = mask.labels[:axis], mask.labels[axis:]
-    return [Term.of(op.operands[0], [*before, Entry(k), *after]) for k in range(shape[axis])]
+    return [GridValue.of(op.operands[0], [*before, Entry(k), *after]) for k in range(shape[axis])]

@@ -20,6 +20,7 @@ from ..dialects.access import group_operands
 from ..dialects.hlo import combiner
 from ..ir import dtypes
 from ..ir.constants import constant_value
+from ..ir.moves import MOVES
 from ..ir.ops import attr, blocks, body, enum_attr, producer, terminator
 from ..ir.types import type_of
 from . import loops
@@ -239,9 +240,8 @@ def _reduce(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
     return query.range(op.operands[position]).union(query.range(op.operands[position + count]))
 
 
-_MOVES = ("broadcast_in_dim", "dynamic_slice", "gather", "reshape", "reverse", "slice", "transpose")
 _STRUCTURAL: dict[str, Callable[[_Query, ir.OpView, ir.Value], Range | None]] = {
-    **dict.fromkeys(_MOVES, _moved),
+    **dict.fromkeys(MOVES, _moved),
     "case": _case,
     "chlo.top_k": _top_k,
     "compare": _compare,

@@ -10,6 +10,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from ..dialects.hlo import DotDimensions
 from ..ir import dtypes
+from ..ir.moves import MOVES
 from ..ir.ops import attr, producer, walk
 from ..ir.types import type_of
 from ..passes.lower.ops.elementwise.functions import CUSTOM_CALLS as ELEMENTWISE_CALLS
@@ -61,7 +62,6 @@ _FUSED = {
     **dict.fromkeys(["layer_norm_gradient", "rms_norm_gradient"], Rounding(0.5, "row")),
     **dict.fromkeys(["addmm", "quantized_matmul", "fused_attention"], Rounding(0.5, "row")),
 }
-_MOVES = ("reshape", "transpose", "broadcast_in_dim", "slice", "reverse")
 _FUNCTION = Rounding(4)
 _COMPLEX_ARITHMETIC = ("multiply", "divide", "square", "sqrt", "abs", "sign")
 _PRODUCTS = ("dot_general", "dot", "convolution", "dynamic_conv", "einsum", "ragged_dot")
@@ -103,7 +103,7 @@ def rounding_of(op: ir.OpView) -> Rounding | None:
 
 def last_rounding(value: ir.Value) -> float:
     """The least relative error that the op which computed `value` may make."""
-    while (op := producer(value)) and op.operation.name.removeprefix("stablehlo.") in _MOVES:
+    while (op := producer(value)) and op.operation.name.removeprefix("stablehlo.") in MOVES:
         value = op.operands[0]
     rounding = op and is_inexact(value) and rounding_of(op)
     if not rounding:

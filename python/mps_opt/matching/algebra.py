@@ -17,9 +17,8 @@ from ..dialects import hlo
 from ..dialects.hlo import DotDimensions, Tensor
 from ..ir import dtypes
 from ..ir.types import type_of
-from ..rewrite.driver import once_per_visit
 from .axes import Layout
-from .view import Site, Term, site_of
+from .view import Site, Term, once_per_site
 
 T = TypeVar("T", bound=Term)
 Keep = Callable[[T], bool] | None
@@ -72,11 +71,10 @@ def product(*terms: T, keep: Keep[T] = None) -> Product[T]:
     return found
 
 
-@once_per_visit
-def factors_at(op: ir.OpView) -> Product[Term]:
-    """The product that `op` computes, which most patterns start from. It is shared: copy it."""
-    site = site_of(op)
-    return Product() if site is None else product(site.term)
+@once_per_site
+def factors_at(site: Site) -> Product[Term]:
+    """The product at the site, which most patterns start from. It is shared: copy it."""
+    return product(site.term)
 
 
 def _collect_factors(term: T, power: float, found: Product[T], keep: Keep[T], depth: int) -> None:

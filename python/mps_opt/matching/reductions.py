@@ -32,11 +32,7 @@ class Reduction:
             found = cls(term)
             *found.operands, found._axes = term.dot_operands(found)
             return found if found._axes and extent(found._axes) else None
-        if term.name != "reduce" or len(term.op.results) != 1 or combiner(term.op) != kind:
-            return None
-        if Term(term.op.operands[1], ()).scalar != _IDENTITIES[kind]:
-            return None
-        return cls.along(term, attr(term.op, "dimensions"))
+        return cls.along(term, attr(term.op, "dimensions")) if _reduces(term, kind) else None
 
     @classmethod
     def along(cls, term: Term, reduced: tuple[int, ...]) -> Reduction | None:
@@ -84,12 +80,19 @@ class Reduction:
         )
 
 
+def _reduces(term: Term, kind: str) -> bool:
+    """Whether `term` is a plain `reduce` of this kind, which starts from its identity."""
+    if term.name != "reduce" or len(term.op.results) != 1 or combiner(term.op) != kind:
+        return False
+    return Term(term.op.operands[1], ()).scalar == _IDENTITIES[kind]
+
+
 def without_unit_sum(term: Term) -> Term | None:
     """The operand, if `term` sums it over dimensions of size 1, as JAX's gradients do."""
-    if term.name != "reduce" or len(term.op.results) != 1 or combiner(term.op) != "add":
+    if not _reduces(term, "add"):
         return None
-    (source, start), reduced = term.op.operands, attr(term.op, "dimensions")
+    source, reduced = term.op.operands[0], attr(term.op, "dimensions")
     shape, kept = type_of(source).shape, iter(term.dims)
-    if any(shape[axis] != 1 for axis in reduced) or Term(start, ()).scalar != 0:
+    if any(shape[axis] != 1 for axis in reduced):
         return None
     return Term(source, [() if axis in reduced else next(kept) for axis in range(len(shape))])

@@ -8,8 +8,8 @@ broadcast or a convert.
 from __future__ import annotations
 
 import functools
-from collections.abc import Iterable, Sequence
-from typing import Any, Self
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Self, TypeVar
 
 import numpy as np
 from jaxlib.mlir import ir
@@ -18,16 +18,19 @@ from ..analysis.evaluate import evaluate
 from ..dialects import hlo
 from ..dialects.hlo import DotDimensions, Tensor, splat_value
 from ..ir import dtypes
+from ..ir.moves import LAYOUT_OPS
 from ..ir.ops import attr, producer
 from ..ir.types import Shape, type_of
-from ..rewrite.driver import once_per_visit
+from ..rewrite.driver import Replacement, Viewing
 from .axes import Axis, Dim, Layout, arrange, flatten, identify, leaves, new_dims, regroup, without
+
+T = TypeVar("T")
 
 # Fused kernels compute in float32, so float64 is never fused.
 FUSED_DTYPES = (dtypes.F32, dtypes.BF16, dtypes.F16)
 
 # The ops that a term may look through.
-MOVES = frozenset({"reshape", "transpose", "broadcast_in_dim", "convert"})
+TRANSPARENT = LAYOUT_OPS | {"convert"}
 ELEMENTWISE = frozenset(
     {"abs", "add", "and", "clamp", "compare", "complex", "convert", "cosine", "divide", "erf"}
     | {"erfc", "exp2", "exponential", "exponential_minus_one", "fma", "imag", "is_finite", "log"}
@@ -77,7 +80,7 @@ class Term:
     def _look_through(self) -> tuple[ir.Value, Sequence[Any]] | None:
         """The operand and its dims, if the defining op only moves or rounds its elements."""
         name, dims = self.name, self.dims
-        if name not in MOVES:
+        if name not in TRANSPARENT:
             return None
         source = self.op.operands[0]
         shape, dtype = type_of(source)
@@ -212,7 +215,11 @@ class Site:
         self.op = op
         self.shape, self.dtype = type_of(op.result)
         self.dims = new_dims(self.shape)
-        self.term = Term(op.result, self.dims)
+        self.findings: dict[Callable[[Site], Any], Any] = {}
+
+    @functools.cached_property
+    def term(self) -> Term:
+        return Term(self.op.result, self.dims)
 
     @property
     def axes(self) -> Dim:
@@ -229,7 +236,6 @@ class Site:
         return arrange(x.astype(self.dtype), layout, self.dims)
 
 
-@once_per_visit
 def site_of(op: ir.OpView) -> Site | None:
     """The site of `op`, if it gives floats that a fused kernel could compute.
 
@@ -245,6 +251,23 @@ def site_of(op: ir.OpView) -> Site | None:
         if dtype == dtypes.F32 or type_of(source).dtype != dtypes.F32 or len(list(source.uses)) > 1:
             return None
     return Site(op)
+
+
+def at_site(function: Callable[[Site], Replacement]) -> Viewing[Site]:
+    """Makes a pattern of a function that takes the site of the op."""
+    return Viewing(site_of, function)
+
+
+def once_per_site(analysis: Callable[[Site], T]) -> Callable[[Site], T]:
+    """Shares an analysis among all the patterns that are tried at a site."""
+
+    @functools.wraps(analysis)
+    def shared(site: Site) -> T:
+        if analysis not in site.findings:
+            site.findings[analysis] = analysis(site)
+        return site.findings[analysis]
+
+    return shared
 
 
 def feeds_only(value: ir.Value, root: ir.OpView, *others: str) -> bool:

@@ -3,8 +3,8 @@
 import functools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextvars import ContextVar
-from typing import Any, NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from jaxlib.mlir import ir
 
@@ -35,21 +35,21 @@ def require(holds: object, reason: str) -> None:
         raise Decline(reason)
 
 
-# What the patterns have worked out about the op that is being visited.
-_visit_cache: ContextVar[dict[Callable[..., Any], Any]] = ContextVar("visit")
+@dataclass(frozen=True)
+class Viewing(Generic[T]):
+    """A pattern's function that takes a view of the op, and does not apply where there is none.
 
+    The patterns that are tried on one op share the view, and so what they work out about it.
+    """
 
-def once_per_visit(analysis: Callable[[ir.OpView], T]) -> Callable[[ir.OpView], T]:
-    """Shares an analysis of the root op among all the patterns that are tried on it."""
+    view: Callable[[ir.OpView], T | None]
+    function: Callable[[T], Replacement]
 
-    @functools.wraps(analysis)
-    def shared(op: ir.OpView) -> T:
-        cache = _visit_cache.get()
-        if analysis not in cache:
-            cache[analysis] = analysis(op)
-        return cache[analysis]
-
-    return shared
+    def __call__(self, op: ir.OpView, views: dict[Any, Any] | None = None) -> Replacement:
+        views = {} if views is None else views
+        if self.view not in views:
+            views[self.view] = self.view(op)
+        return None if (seen := views[self.view]) is None else self.function(seen)
 
 
 class Pattern(NamedTuple):
@@ -92,14 +92,11 @@ def apply_patterns(
     config.use_top_down_traversal = top_down
     config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
     before, earlier = report.hits.total(), len(report.remarks)
-    token = _visit_cache.set({})
     try:
         rewrite.apply_patterns_and_fold_greedily(module, pattern_set.freeze(), config)
     except RuntimeError as error:
         if "converge" not in str(error):
             raise
-    finally:
-        _visit_cache.reset(token)
     report.remarks[earlier:] = [*reversed(report.remarks[earlier:]), *misses.remarks()]
     return report.hits.total() > before
 
@@ -135,11 +132,12 @@ def _visit(
     candidates = screened[tuple([name_of(x.owner) for x in op.operands])]
     if not candidates or report.is_at_limit():
         return True
-    _visit_cache.get().clear()
+    views: dict[Any, Any] = {}
     with ir.InsertionPoint(op), op.location:
         for pattern in candidates:
             try:
-                replacement = pattern.function(op)
+                function = pattern.function
+                replacement = function(op, views) if isinstance(function, Viewing) else function(op)
                 if replacement is not None:
                     _replace(op, replacement, pattern, rewriter, report)
                     misses.clear()

@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxlib.mlir import ir
 
-from ...analysis.indices import Term, before_wrapping, index_terms
+from ...analysis.indices import GridValue, before_wrapping, index_terms
 from ...analysis.ranges import Range, dtype_range, value_range
 from ...dialects import mlx
 from ...dialects.addressing import Addressing, Dimensions
@@ -32,7 +32,7 @@ class Index(NamedTuple):
     wraps: bool
 
     @classmethod
-    def of(cls, term: Term, rank: int, wraps: bool = False) -> Index:
+    def of(cls, term: GridValue, rank: int, wraps: bool = False) -> Index:
         bounds = value_range(term.value)
         if bounds.only is not None:
             return cls(np.full((1,) * rank, bounds.only), bounds, wraps)
@@ -44,7 +44,7 @@ class Index(NamedTuple):
         return cls(term.place(whole, rank), bounds, wraps and bounds.low < 0)
 
     @classmethod
-    def unwrapped(cls, term: Term, rank: int, size: int) -> Index:
+    def unwrapped(cls, term: GridValue, rank: int, size: int) -> Index:
         source = before_wrapping(term, size)
         return cls.of(source or term, rank, wraps=source is not None)
 
@@ -90,7 +90,7 @@ class Selection(NamedTuple):
         positions = addressing.positions(operand, [type_of(value).shape for value in values])
         rank, wrapped = len(positions), wrapped_axes or ()
         found = [
-            Index.of(Term.of(value, range(rank)), rank, axis in wrapped)
+            Index.of(GridValue.of(value, range(rank)), rank, axis in wrapped)
             for value, axis in zip(values, addressing.axes, strict=True)
         ]
         return cls(operand, addressing, positions, found)
@@ -99,7 +99,7 @@ class Selection(NamedTuple):
     def of_starts(cls, operand: Shape, starts: Sequence[ir.Value], sizes: Shape) -> Selection:
         """The one window of a dynamic slice or its update."""
         axes = tuple(axis for axis, size in enumerate(operand) if sizes[axis] != size)
-        found = [Index.unwrapped(Term.of(starts[axis], ()), 0, operand[axis]) for axis in axes]
+        found = [Index.unwrapped(GridValue.of(starts[axis], ()), 0, operand[axis]) for axis in axes]
         return cls(operand, Addressing(axes, tuple(sizes[axis] for axis in axes)), (), found)
 
     @property

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from jaxlib.mlir import ir
 
-from ....analysis.indices import Term
+from ....analysis.indices import GridValue
 from ....dialects import mlx
 from ....dialects.addressing import Addressing, Dimensions
 from ....dialects.array import Array
@@ -52,7 +52,7 @@ def torch_index_select(op: ir.OpView, x: Array, index: Array) -> Array:
         return mlx.constant(0, x.dtype)
     axis, batched = attr(op, "dim") % x.ndim, attr(op, "batch_dims")
     batch, rank = tuple(range(batched + index.ndim * (batched < 0))), index.ndim
-    found = Index.of(Term.of(op.operands[1], range(rank)), rank)
+    found = Index.of(GridValue.of(op.operands[1], range(rank)), rank)
     selection = Selection(x.shape, Addressing((axis,), (1,), batch, batch), index.shape, [found])
     taken, end = _read(x, selection), rank + axis - len(batch)
     order = [*batch, *range(rank, end), *range(len(batch), rank), *range(end, taken.ndim)]

@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from jaxlib.mlir import ir
 
+from ....analysis.arithmetic import COMPOSITE, ELEMENTWISE
 from ....dialects import mps
 from ....dialects.hlo import Tensor
 from ....ir.ops import enum_attr
@@ -19,17 +19,16 @@ from ....matching.algebra import (
     scaled,
     waits_for_operand,
 )
-from ....matching.view import Site, Term, feeds_only, promote, same, site_of
-from ....rewrite.driver import once_per_visit, require
-from . import formulas
+from ....matching.view import Site, Term, at_site, feeds_only, once_per_site, promote, same
+from ....rewrite.driver import require
 from .exponentials import difference
 from .formulas import Formula, Function, distance, inputs_of
 
 FUNCTIONS: dict[str, Function] = {
-    "gelu_erf": lambda x: x * formulas.erfc(-x / math.sqrt(2)) / 2,
+    "gelu_erf": lambda x: x * COMPOSITE["erfc"](-x / math.sqrt(2)) / 2,
     "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
-    "sigmoid": formulas.sigmoid,
-    "silu": lambda x: x * formulas.sigmoid(x),
+    "sigmoid": ELEMENTWISE["logistic"],
+    "silu": lambda x: x * ELEMENTWISE["logistic"](x),
     "softplus": lambda x: np.logaddexp(x, 0),
 }
 
@@ -42,44 +41,48 @@ class Activation(NamedTuple):
     others: Product[Term]
 
 
-def gelu(op: ir.OpView) -> Tensor | None:
+@at_site
+def gelu(site: Site) -> Tensor | None:
     """x * Φ(x), exact or in its tanh approximation."""
-    found = _activation_at(op)
-    if found is None or not found[1].name.startswith("gelu"):
+    found = _activation_at(site)
+    if found is None or not found.name.startswith("gelu"):
         return None
-    return _fuse(*found, lambda x: mps.gelu(x, approximate=found[1].name == "gelu_tanh"))
+    return _fuse(site, found, lambda x: mps.gelu(x, approximate=found.name == "gelu_tanh"))
 
 
-def silu(op: ir.OpView) -> Tensor | None:
-    found = _activation_at(op)
-    return _fuse(*found, mps.silu) if found and found[1].name == "silu" else None
+@at_site
+def silu(site: Site) -> Tensor | None:
+    found = _activation_at(site)
+    return _fuse(site, found, mps.silu) if found and found.name == "silu" else None
 
 
-def softplus(op: ir.OpView) -> Tensor | None:
-    found = _activation_at(op)
-    return _fuse(*found, mps.softplus) if found and found[1].name == "softplus" else None
+@at_site
+def softplus(site: Site) -> Tensor | None:
+    found = _activation_at(site)
+    return _fuse(site, found, mps.softplus) if found and found.name == "softplus" else None
 
 
-def sigmoid(op: ir.OpView) -> Tensor | None:
-    found = _activation_at(op)
-    if found is None or found[1].name != "sigmoid" or found[0].term.name == "mps.sigmoid":
+@at_site
+def sigmoid(site: Site) -> Tensor | None:
+    found = _activation_at(site)
+    if found is None or found.name != "sigmoid" or site.term.name == "mps.sigmoid":
         return None
-    return _fuse(*found, mps.sigmoid)
+    return _fuse(site, found, mps.sigmoid)
 
 
-def relu(op: ir.OpView) -> Tensor | None:
+@at_site
+def relu(site: Site) -> Tensor | None:
     """max(x, 0). A select on x > 0 is not one: it turns NaN into 0."""
-    if (site := site_of(op)) is None:
-        return None
     for index, floor in enumerate(site.term.args):
         if floor.scalar == 0 and math.copysign(1, floor.scalar) == 1:
-            return mps.relu(Tensor(op.operands[1 - index]))
+            return mps.relu(Tensor(site.op.operands[1 - index]))
     return None
 
 
-def logaddexp(op: ir.OpView) -> Tensor | None:
+@at_site
+def logaddexp(site: Site) -> Tensor | None:
     """select(isnan(a - b), a + b, max(a, b) + log1p(exp(-|a - b|)))."""
-    if (site := site_of(op)) is None or site.term.args[2].name != "add":
+    if site.term.args[2].name != "add":
         return None
     is_nan, fallback, ordinary = site.term.args
     for peak, correction in both_orders(ordinary.args):
@@ -108,11 +111,11 @@ def _same_pair(pair: Sequence[Term] | None, binary: Term) -> bool:
     )
 
 
-@once_per_visit
-def _activation_at(op: ir.OpView) -> tuple[Site, Activation] | None:
-    if (site := site_of(op)) is None or (found := _activation(site.term)) is None:
+@once_per_site
+def _activation_at(site: Site) -> Activation | None:
+    if (found := _activation(site.term)) is None:
         return None
-    return None if waits_for_operand(site, found.others, _is(found.name)) else (site, found)
+    return None if waits_for_operand(site, found.others, _is(found.name)) else found
 
 
 def _is(name: str) -> Callable[[Term], bool]:

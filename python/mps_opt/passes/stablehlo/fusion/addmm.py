@@ -2,14 +2,12 @@
 
 from typing import NamedTuple
 
-from jaxlib.mlir import ir
-
 from ....dialects import mps
 from ....dialects.hlo import Tensor
 from ....matching.algebra import scaled
 from ....matching.axes import Dim, among, flatten, without
 from ....matching.reductions import Reduction
-from ....matching.view import FUSED_DTYPES, Site, Term, feeds_only, promote, site_of
+from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
 
 
@@ -41,9 +39,10 @@ def as_matmul(site: Site, dot: Reduction, a: Term, b: Term) -> Matmul | None:
     return Matmul(a, b, batch, rows, among(b.axes, dot.axes), without(b.axes, shared))
 
 
-def addmm(op: ir.OpView) -> Tensor | None:
+@at_site
+def addmm(site: Site) -> Tensor | None:
     """alpha * a·b + beta * c."""
-    if (site := site_of(op)) is None or site.term.name not in ("add", "subtract"):
+    if site.term.name not in ("add", "subtract"):
         return None
     left, right = site.term.args
     sign = 1 if site.term.name == "add" else -1
@@ -61,7 +60,7 @@ def addmm(op: ir.OpView) -> Tensor | None:
         dtype = promote(site.dtype, a.dtype, b.dtype, c.dtype)
         if dtype.itemsize > min(term.dtype.itemsize, multiplied.dtype.itemsize):
             continue  # The product would be computed in a wider type than it was.
-        require(feeds_only(term.value, op), "the product is also used without the addend")
+        require(feeds_only(term.value, site.op), "the product is also used without the addend")
         result = mps.addmm(
             c.tensor(found.result, dtype, compact=True),
             a.tensor([*found.batch, *found.rows, found.inner], dtype),

@@ -11,7 +11,7 @@ from ....ir.ops import attr
 from ....ir.types import type_of
 from ....matching.algebra import Product, both_orders, build_product, factors_at, product
 from ....matching.axes import Axis, Dim, among, leaves, same_axes
-from ....matching.view import FUSED_DTYPES, Site, Term, feeds_only, promote, site_of
+from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import Decline, require
 from .attention_axes import Roles, assign_roles
 from .exponentials import Softmax, find_softmax
@@ -43,11 +43,12 @@ class Adjustments:
         return x
 
 
-def fused_attention(op: ir.OpView) -> Tensor | None:
+@at_site
+def fused_attention(site: Site) -> Tensor | None:
     """softmax(scale * q·k + mask) · v, normalised before or after the second dot."""
-    if not may_mix_by_softmax(op) or (site := site_of(op)) is None:
+    if not may_mix_by_softmax(site):
         return None
-    outside = factors_at(op)
+    outside = factors_at(site)
     for candidate in outside.terms(1):
         mix, operands = dot_of(candidate) or (None, [])
         for mixed, v in both_orders(operands) if mix else ():

@@ -12,26 +12,26 @@ from ....ir.types import type_of
 from ....matching.algebra import both_orders
 from ....matching.axes import Dim, among, arrange, flatten, leaves, new_dims, without
 from ....matching.reductions import Reduction
-from ....matching.view import FUSED_DTYPES, Site, Term, feeds_only, promote, site_of
-from ....rewrite.driver import once_per_visit, require
+from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, once_per_site, promote
+from ....rewrite.driver import require
 from .screens import may_route_rows
 
 
-@once_per_visit
-def _dot_at(op: ir.OpView) -> tuple[Site, Reduction] | None:
-    if not may_route_rows(op) or (site := site_of(op)) is None or site.term.name != "dot_general":
+@once_per_site
+def _dot_at(site: Site) -> Reduction | None:
+    if not may_route_rows(site) or site.term.name != "dot_general":
         return None
     dot = Reduction.of(site.term, "add")
     if dot is None or any(x.dtype not in FUSED_DTYPES for x in dot.operands):
         return None
-    return site, dot
+    return dot
 
 
-def gather_matmul(op: ir.OpView) -> Tensor | None:
+@at_site
+def gather_matmul(site: Site) -> Tensor | None:
     """a · stack[indices]."""
-    if (found := _dot_at(op)) is None:
+    if (dot := _dot_at(site)) is None:
         return None
-    site, dot = found
     for a, b in both_orders(dot.operands):
         if b.name != "mps.gather" or not _takes_whole_entries(b.op):
             continue
@@ -43,7 +43,7 @@ def gather_matmul(op: ir.OpView) -> Tensor | None:
         dtype, count = promote(site.dtype, a.dtype, b.dtype), stack.shape[0]
         reach = value_range(indices.value)
         require(not fill or reach.within(0, count - 1), "an index out of range gives a fill")
-        require(feeds_only(b.value, op), "the gathered matrices are needed elsewhere")
+        require(feeds_only(b.value, site.op), "the gathered matrices are needed elsewhere")
         require(stack.dtype == b.dtype == dtype, "every matrix would have to be converted")
         if not reach.within(-(2**31), 2**31 - 1):
             indices = hlo.elementwise("clamp", max(reach.low, -count), indices, count - 1)
@@ -69,11 +69,11 @@ def _takes_whole_entries(gather: ir.OpView) -> bool:
     )
 
 
-def ragged_matmul(op: ir.OpView) -> Tensor | None:
+@at_site
+def ragged_matmul(site: Site) -> Tensor | None:
     """select(starts[g] <= row < ends[g], a[row, k], 0) · b[g, k, column]."""
-    if (found := _dot_at(op)) is None:
+    if (dot := _dot_at(site)) is None:
         return None
-    site, dot = found
     for masked, b in both_orders(dot.operands):
         if masked.name != "select" or masked.args[0].name != "and" or masked.args[2].scalar != 0:
             continue

@@ -1,13 +1,13 @@
 """Elementwise functions of one tensor, compared by their values rather than their spelling."""
 
 import functools
-import math
 from collections.abc import Callable, Iterator
 
 import ml_dtypes
 import numpy as np
 from jaxlib.mlir import ir
 
+from ....analysis.arithmetic import COMPARISONS, COMPOSITE, ELEMENTWISE
 from ....ir import dtypes
 from ....ir.ops import enum_attr
 from ....matching.algebra import Product
@@ -19,52 +19,25 @@ Function = Callable[[np.ndarray], np.ndarray]
 
 _MAX_OPS = 80
 
-
-def erfc(x: np.ndarray) -> np.ndarray:
-    return np.vectorize(math.erfc)(x)
-
-
-def sigmoid(x: np.ndarray) -> np.ndarray:
-    return 1 / (1 + np.exp(-x))
-
-
-TRANSCENDENTAL: dict[str, Callable[..., np.ndarray]] = {
-    "erf": lambda x: 1 - erfc(x),
-    "erfc": erfc,
-    "exp2": np.exp2,
-    "exponential": np.exp,
-    "logistic": sigmoid,
-    "mps.sigmoid": sigmoid,
-    "tanh": np.tanh,
-}
-_OPS: dict[str, Callable[..., np.ndarray]] = TRANSCENDENTAL | {
-    "abs": np.abs,
-    "add": np.add,
-    "compare": np.not_equal,
-    "divide": np.divide,
-    "fma": lambda a, b, c: a * b + c,
-    "log": np.log,
-    "log_plus_one": np.log1p,
-    "maximum": np.maximum,
-    "minimum": np.minimum,
-    "mps.relu": lambda x: np.maximum(x, 0),
-    "multiply": np.multiply,
-    "negate": np.negative,
-    "power": np.power,
-    "select": np.where,
-    "square": np.square,
-    "subtract": np.subtract,
-}
-_COMPARISONS = {"LT": np.less, "LE": np.less_equal, "GT": np.greater, "GE": np.greater_equal}
+TRANSCENDENTAL = frozenset(
+    {"erf", "erfc", "exp2", "exponential", "logistic", "mps.sigmoid", "tanh"}
+)
+_STEPS = (
+    TRANSCENDENTAL
+    | {"abs", "add", "divide", "fma", "log", "log_plus_one", "maximum", "minimum", "mps.relu"}
+    | {"multiply", "negate", "power", "select", "square", "subtract"}
+)
+_ORDERINGS = ("LT", "LE", "GT", "GE")
+_FUNCTIONS = ELEMENTWISE | COMPOSITE | COMPARISONS
 
 
 def _is_step(term: Term) -> bool:
     """Samples cannot vouch for a jump, so only signs and NaN may be tested."""
     if term.name != "compare":
-        return term.name in _OPS and (term.dtype != dtypes.F64 and dtypes.is_float(term.dtype))
+        return term.name in _STEPS and (term.dtype != dtypes.F64 and dtypes.is_float(term.dtype))
     direction, (a, b) = enum_attr(term.op, "comparison_direction"), term.args
     return (
-        same(a, b) if direction == "NE" else direction in _COMPARISONS and 0 in (a.scalar, b.scalar)
+        same(a, b) if direction == "NE" else direction in _ORDERINGS and 0 in (a.scalar, b.scalar)
     )
 
 
@@ -127,7 +100,7 @@ class Formula:
         direction = enum_attr(term.op, "comparison_direction") if term.name == "compare" else ""
         self._seen[term.value] = (
             term,
-            self._add(direction if direction in _COMPARISONS else term.name, *operands),
+            self._add(direction or term.name, *operands),
         )
         if term.name in TRANSCENDENTAL:
             self.costly.append(term)
@@ -162,7 +135,7 @@ def _values(steps: Steps) -> np.ndarray:
         if name == "constant":
             known.append(np.full_like(known[0], operands[0]))
         else:
-            known.append(_in_range((_OPS | _COMPARISONS)[name](*(known[int(i)] for i in operands))))
+            known.append(_in_range(_FUNCTIONS[name](*(known[int(i)] for i in operands))))
     return known[-1]
 
 

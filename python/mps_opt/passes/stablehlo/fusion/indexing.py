@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from jaxlib.mlir import ir
 
 from ....analysis.indices import (
+    GridValue,
     Label,
-    Term,
     before_clamping,
     before_wrapping,
     index_terms,
@@ -47,10 +47,10 @@ class _Access:
         pairs = zip(self.addressing.axes, self.addressing.windows, strict=True)
         return [self.x.shape[axis] - window for axis, window in pairs][: len(self.terms)]
 
-    def unclamped(self) -> list[Term | None]:
+    def unclamped(self) -> list[GridValue | None]:
         return list(map(before_clamping, self.terms, self.lasts))
 
-    def build(self, terms: Sequence[Term]) -> tuple[list[Tensor], dict[str, Shape | None]]:
+    def build(self, terms: Sequence[GridValue]) -> tuple[list[Tensor], dict[str, Shape | None]]:
         """The indices and the attributes of the fused op."""
         rank, indices, wrapped = len(self.dimensions.positions), [], []
         for term, axis in zip(terms, self.addressing.axes, strict=False):
@@ -63,7 +63,7 @@ class _Access:
         attributes = {**self.addressing._asdict(), "wrapped_axes": tuple(wrapped)}
         return indices, {name: value or None for name, value in attributes.items()}
 
-    def gathered(self, terms: Sequence[Term], fill: Tensor | None) -> Tensor:
+    def gathered(self, terms: Sequence[GridValue], fill: Tensor | None) -> Tensor:
         indices, attributes = self.build(terms)
         taken = mps.gather(self.x, indices, fill, **attributes)  # type: ignore[arg-type]
         return self.dimensions.in_block_order(taken).broadcast_to(self.dimensions.block_shape)
@@ -83,7 +83,10 @@ def gather_fill(op: ir.OpView) -> Tensor | None:
     access, rank = _Access(source), len(type_of(taken).shape)
     # Window axes get labels beyond the grid's, so a mask that varies along one matches no index.
     labels: list[Label] = [access.dimensions.block_order.index(dim) for dim in range(rank)]
-    test, fill = Term.of(mask, labels if type_of(mask).shape else ()), Term.of(other, labels)
+    test, fill = (
+        GridValue.of(mask, labels if type_of(mask).shape else ()),
+        GridValue.of(other, labels),
+    )
     if not tests_bounds(test, access.terms, access.lasts):
         return None
     number = hlo.splat_value(other)

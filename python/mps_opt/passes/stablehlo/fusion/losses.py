@@ -1,7 +1,5 @@
 """Fuses cross entropy with integer labels."""
 
-from jaxlib.mlir import ir
-
 from ....dialects import hlo, mps
 from ....dialects.access import attributes_of, group_operands
 from ....dialects.hlo import Tensor
@@ -9,15 +7,14 @@ from ....ir import dtypes
 from ....ir.ops import attr
 from ....matching.axes import Axis, leaves
 from ....matching.reductions import Reduction
-from ....matching.view import Term, feeds_only, promote, site_of
+from ....matching.view import Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
 from .exponentials import difference
 
 
-def cross_entropy(op: ir.OpView) -> Tensor | None:
+@at_site
+def cross_entropy(site: Site) -> Tensor | None:
     """logsumexp(x) - x[label], or -log_softmax(x)[label]."""
-    if (site := site_of(op)) is None:
-        return None
     parts = (None, site.term.args[0]) if site.term.name == "negate" else difference(site.term)
     if parts is None or (picked := _past_unit_gathers(parts[1])).name != "mps.gather":
         return None
@@ -45,7 +42,7 @@ def cross_entropy(op: ir.OpView) -> Tensor | None:
             return None
     outside = None if fill is None else hlo.splat_value(fill.value)
     require(fill is None or outside != outside, "labels out of range give a value other than NaN")
-    require(feeds_only(normaliser.value, op), "the normaliser is needed elsewhere")
+    require(feeds_only(normaliser.value, site.op), "the normaliser is needed elsewhere")
     require(set(logits.axes) >= set(site.axes), "several labels share one row of logits")
 
     own = [dim if size > 1 else () for dim, size in zip(grid, indices[0].shape, strict=True)]

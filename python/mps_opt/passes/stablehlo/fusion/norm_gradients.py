@@ -8,13 +8,13 @@ from __future__ import annotations
 
 import contextlib
 import math
-import operator
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import ml_dtypes
 from jaxlib.mlir import ir
 
+from ....analysis.arithmetic import COMPARISONS
 from ....dialects import mps
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
@@ -22,7 +22,7 @@ from ....ir.ops import enum_attr
 from ....matching.algebra import Product, Sum, build_product, build_sum, close, product, total
 from ....matching.axes import Dim, arrange, extent, same_axes
 from ....matching.polynomials import Expander, Polynomial, TooLargeError
-from ....matching.view import FUSED_DTYPES, Site, Term, feeds_only, same, site_of
+from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, same
 from ....rewrite.driver import require
 from .moments import moment_of
 
@@ -30,9 +30,6 @@ _SUM_DEPTH = 5
 _MAX_BACKWARD_OPS = 256
 # MLX raises the variance to the power -1.5, which overflows float32 a little below this.
 _SMALLEST_EPS = 1e-25
-_COMPARISONS = {
-    name: getattr(operator, name.lower()) for name in ("EQ", "NE", "GT", "GE", "LT", "LE")
-}
 
 
 class Gradient(NamedTuple):
@@ -50,9 +47,10 @@ class Gradient(NamedTuple):
     cotangent: Product[Term]
 
 
-def norm_gradient(op: ir.OpView) -> Tensor | None:
+@at_site
+def norm_gradient(site: Site) -> Tensor | None:
     """r * (g - mean(g) - x̂ * mean(g * x̂)), where x̂ is x normalised and r its 1 / sqrt(var)."""
-    if (site := site_of(op)) is None or site.term.name not in ("add", "subtract"):
+    if site.term.name not in ("add", "subtract"):
         return None
     for gradient in _candidates(site):
         with contextlib.suppress(TooLargeError):
@@ -137,7 +135,8 @@ def _cases(variance: Term) -> list[tuple[_Spread, tuple[float, ...]]]:
     """
     clamps = [term for term, _ in total(variance, depth=1).summands if term.name == "maximum"]
     terms = [term for clamp in clamps for term in (clamp, *clamp.args) if term.scalar is None]
-    return [(_Spread(terms, 1), (1,)), (_Spread(terms, 0), (0, 0.5, 1))][: 1 + len(clamps)]
+    positive, zero = (_Spread(terms, 1), (1,)), (_Spread(terms, 0), (0, 0.5, 1))
+    return [positive, zero] if clamps else [positive]
 
 
 class _Spread(NamedTuple):
@@ -151,7 +150,7 @@ class _Spread(NamedTuple):
         signs = [self._sign(side) for side in test.args]
         if None in signs:
             return None
-        holds = _COMPARISONS[enum_attr(test.op, "comparison_direction")](*signs)
+        holds = COMPARISONS[enum_attr(test.op, "comparison_direction")](*signs)
         return term.args[1 if holds else 2]
 
     def _sign(self, term: Term) -> int | None:

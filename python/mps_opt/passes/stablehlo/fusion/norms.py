@@ -3,8 +3,6 @@
 import math
 from dataclasses import dataclass, field
 
-from jaxlib.mlir import ir
-
 from ....dialects import mps
 from ....dialects.hlo import Tensor
 from ....ir.ops import users
@@ -23,8 +21,8 @@ from ....matching.algebra import (
     waits_for_operand,
 )
 from ....matching.axes import Dim, among, extent, leaves, same_axes
-from ....matching.view import Site, Term, promote, same, site_of
-from ....rewrite.driver import Decline, once_per_visit, require
+from ....matching.view import Site, Term, at_site, once_per_site, promote, same
+from ....rewrite.driver import Decline, require
 from .moments import Moment, centring_of, mean_axes, moment_of
 
 
@@ -48,22 +46,24 @@ class Norm:
         return own, rest
 
 
-def layer_norm(op: ir.OpView) -> Tensor | None:
+@at_site
+def layer_norm(site: Site) -> Tensor | None:
     """(x - mean(x)) / sqrt(var(x) + eps) * scale + bias."""
-    return _fuse_if(op, centred=True)
+    return _fuse_if(site, centred=True)
 
 
-def rms_norm(op: ir.OpView) -> Tensor | None:
+@at_site
+def rms_norm(site: Site) -> Tensor | None:
     """x / sqrt(mean(x²) + eps) * scale."""
-    return _fuse_if(op, centred=False)
+    return _fuse_if(site, centred=False)
 
 
-def _fuse_if(op: ir.OpView, *, centred: bool) -> Tensor | None:
-    found = _search(op)
+def _fuse_if(site: Site, *, centred: bool) -> Tensor | None:
+    found = _search(site)
     if isinstance(found, _Miss):
         require(found.centred != centred, str(found))
         return None
-    return _fuse(*found) if found and found[1].centred == centred else None
+    return _fuse(site, found) if found and found.centred == centred else None
 
 
 class _Miss(Decline):
@@ -74,11 +74,9 @@ class _Miss(Decline):
         self.centred = centred
 
 
-@once_per_visit
-def _search(op: ir.OpView) -> tuple[Site, Norm] | _Miss | None:
-    if op.name == "stablehlo.dot_general" and not is_outer_product(op):
-        return None
-    if (site := site_of(op)) is None:
+@once_per_site
+def _search(site: Site) -> Norm | _Miss | None:
+    if site.op.name == "stablehlo.dot_general" and not is_outer_product(site.op):
         return None
     try:
         if site.term.name in ("add", "subtract"):
@@ -89,7 +87,7 @@ def _search(op: ir.OpView) -> tuple[Site, Norm] | _Miss | None:
                 return None
     except _Miss as miss:
         return miss
-    return None if norm is None else (site, norm)
+    return norm
 
 
 def _is_norm(term: Term) -> bool:

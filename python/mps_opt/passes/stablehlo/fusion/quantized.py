@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
 from ....analysis.evaluate import evaluate
@@ -27,7 +26,7 @@ from ....matching.algebra import (
 )
 from ....matching.axes import among, extent, regroup, without
 from ....matching.reductions import Reduction
-from ....matching.view import FUSED_DTYPES, Site, Term, feeds_only, promote, site_of
+from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
 from .addmm import as_matmul
 from .screens import may_multiply_codes
@@ -42,11 +41,12 @@ class Dequantised(NamedTuple):
     offset: Sum[Term]
 
 
-def quantized_matmul(op: ir.OpView) -> Tensor | None:
+@at_site
+def quantized_matmul(site: Site) -> Tensor | None:
     """x · ((codes - zero) * scale), with the scale on the weights or on the result."""
-    if not may_multiply_codes(op) or (site := site_of(op)) is None:
+    if not may_multiply_codes(site):
         return None
-    outside = factors_at(op)
+    outside = factors_at(site)
     for candidate in outside.terms(1):
         dot = Reduction.of(candidate, "add")
         for x, weights in both_orders(dot.operands) if dot and dot.operand is None else ():
@@ -54,7 +54,7 @@ def quantized_matmul(op: ir.OpView) -> Tensor | None:
                 continue
             scale = outside.without(candidate)
             on_channels = all(term.varies_only_along(found.codes.axes) for term, _ in scale.factors)
-            if on_channels and feeds_only(candidate.value, op):
+            if on_channels and feeds_only(candidate.value, site.op):
                 return _fuse(site, dot, x, found, scale)
     return None
 

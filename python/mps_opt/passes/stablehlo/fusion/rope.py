@@ -35,7 +35,7 @@ from ....matching.axes import (
     without,
 )
 from ....matching.elements import Element, Index, Reading, common_sources
-from ....matching.view import FUSED_DTYPES, Site, Term, promote, site_of
+from ....matching.view import FUSED_DTYPES, Site, Term, at_site, promote
 from ....rewrite.driver import Decline, require
 from .complex_parts import part_of
 from .rope_angles import NOT_A_ROTATION, Angles, base_and_scale, explain_angles, is_multiple
@@ -56,11 +56,10 @@ class Row(NamedTuple):
     b: Coefficient | None
 
 
-def rope(op: ir.OpView) -> Tensor | None:
-    if (site := site_of(op)) is None:
-        return None
+@at_site
+def rope(site: Site) -> Tensor | None:
     term = site.term
-    if op.name == "stablehlo.concatenate" and len(op.operands) == 3:
+    if site.op.name == "stablehlo.concatenate" and len(site.op.operands) == 3:
         return _with_unrotated_features(site)
     if term.name == "scatter" or (term.name == "concatenate" and len(term.op.operands) == 2):
         pairs = _pair_axes(term)
@@ -70,7 +69,7 @@ def rope(op: ir.OpView) -> Tensor | None:
     else:
         return None
     for pair in pairs:
-        if not pair.parts and (found := _rotation(op.result, site.dims, pair, site.dtype)):
+        if not pair.parts and (found := _rotation(site.op.result, site.dims, pair, site.dtype)):
             return found
     return None
 
@@ -292,11 +291,12 @@ def _periods(angles: Angles, features: Dim) -> Tensor:
     return periods
 
 
-def partial_rope(op: ir.OpView) -> Tensor | None:
+@at_site
+def partial_rope(site: Site) -> Tensor | None:
     """concatenate(rope(x[..., :n]), x[..., n:]) is a rope of x's first n features."""
-    if len(op.operands) != 2 or (site := site_of(op)) is None:
+    if len(site.op.operands) != 2:
         return None
-    axis, (head, tail) = attr(op, "dimension"), Tensor.operands(op)
+    axis, (head, tail) = attr(site.op, "dimension"), Tensor.operands(site.op)
     turned, passed, dims = Axis(head.shape[axis]), new_dims(tail.shape)[axis], list(site.dims)
     rotated = Term(head.value, [*dims[:axis], (turned,), *dims[axis + 1 :]])
     if rotated.name != "mps.rope" or leaves(rotated.dims[-1]) != leaves([turned]):

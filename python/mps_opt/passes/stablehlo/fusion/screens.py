@@ -8,16 +8,15 @@ from ....ir import dtypes
 from ....ir.ops import name_of
 from ....ir.types import type_of
 from ....matching.algebra import is_outer_product
-from ....matching.view import MOVES
-from ....rewrite.driver import once_per_visit
+from ....matching.view import TRANSPARENT, Site, once_per_site
 
 
 def _stablehlo(names: str) -> frozenset[str]:
     return frozenset(f"stablehlo.{name}" for name in names.split())
 
 
-_MOVES = frozenset(f"stablehlo.{name}" for name in MOVES)
-_PRODUCTS = _MOVES | _stablehlo("multiply divide negate")
+_TRANSPARENT = frozenset(f"stablehlo.{name}" for name in TRANSPARENT)
+_PRODUCTS = _TRANSPARENT | _stablehlo("multiply divide negate")
 _SUMS = _stablehlo("add subtract")
 _DOT = "stablehlo.dot_general"
 _REDUCTIONS = frozenset({_DOT, "stablehlo.reduce"})
@@ -31,23 +30,23 @@ _DEPTH = 20
 Source = tuple[ir.Value, str]
 
 
-def may_mix_by_softmax(op: ir.OpView) -> bool:
-    return any(name in _EXPONENTIALS for _, name in _upstream(_reduced(op), _TO_SOFTMAX))
+def may_mix_by_softmax(site: Site) -> bool:
+    return any(name in _EXPONENTIALS for _, name in _upstream(_reduced(site), _TO_SOFTMAX))
 
 
-def may_multiply_codes(op: ir.OpView) -> bool:
-    sources = _upstream(_reduced(op), _TO_CODES)
+def may_multiply_codes(site: Site) -> bool:
+    sources = _upstream(_reduced(site), _TO_CODES)
     return any(dtypes.is_integer(type_of(value).dtype) for value, _ in sources)
 
 
-def may_route_rows(op: ir.OpView) -> bool:
-    return any(name in _ROUTERS for _, name in _upstream(_reduced(op), _MOVES))
+def may_route_rows(site: Site) -> bool:
+    return any(name in _ROUTERS for _, name in _upstream(_reduced(site), _TRANSPARENT))
 
 
-@once_per_visit
-def _reduced(op: ir.OpView) -> list[Source]:
-    """The operands of the dots and reductions that are factors of `op`."""
-    factors = _upstream([(op.results[0], op.name)], _PRODUCTS)
+@once_per_site
+def _reduced(site: Site) -> list[Source]:
+    """The operands of the dots and reductions that are factors of the site."""
+    factors = _upstream([(site.op.result, site.op.name)], _PRODUCTS)
     return [each for x, name in factors if name in _REDUCTIONS for each in _operands(x.owner)]
 
 

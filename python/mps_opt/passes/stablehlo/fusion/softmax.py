@@ -10,14 +10,15 @@ from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....matching.algebra import Product, build_product, factors_at, product, waits_for_operand
 from ....matching.axes import Dim, leaves
-from ....matching.view import Site, Term, feeds_only, promote, site_of
+from ....matching.view import Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
 from .exponentials import Softmax, find_softmax, log_softmax_of, logsumexp_of
 
 
-def softmax(op: ir.OpView) -> Tensor | None:
+@at_site
+def softmax(site: Site) -> Tensor | None:
     """exp(x - max(x)) / sum(exp(x - max(x)))."""
-    if (site := site_of(op)) is None or (found := find_softmax(factors_at(op))) is None:
+    if (found := find_softmax(factors_at(site))) is None:
         return None
     core, others = found
     if (
@@ -33,18 +34,20 @@ def _has_softmax(term: Term) -> bool:
     return find_softmax(product(term)) is not None
 
 
-def log_softmax(op: ir.OpView) -> Tensor | None:
+@at_site
+def log_softmax(site: Site) -> Tensor | None:
     """(x - max(x)) - log(sum(exp(x - max(x))))."""
-    if (site := site_of(op)) is None or (core := log_softmax_of(site.term)) is None:
+    if (core := log_softmax_of(site.term)) is None:
         return None
     return _fuse(site, core, mps.log_softmax, Product())
 
 
-def logsumexp(op: ir.OpView) -> Tensor | None:
+@at_site
+def logsumexp(site: Site) -> Tensor | None:
     """log(sum(exp(x - max(x)))) + max(x)."""
-    if (site := site_of(op)) is None or (found := logsumexp_of(site.term)) is None:
+    if (found := logsumexp_of(site.term)) is None:
         return None
-    _require_saving(found.exponentials, op)
+    _require_saving(found.exponentials, site.op)
     x = found.shifted.logits
     layout = [*site.dims, leaves(found.shifted.axes)]
     result = mps.logsumexp(x.tensor(layout, promote(x.dtype, site.dtype)), len(site.dims))
