@@ -5,11 +5,9 @@ A query looks at a fixed number of ops, so it takes constant time and needs no i
 
 from __future__ import annotations
 
-import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Callable
 from typing import NamedTuple
 
 import ml_dtypes
@@ -57,26 +55,22 @@ def dtype_range(dtype: np.dtype) -> Range:
 
 def value_range(value: ir.Value) -> Range:
     """Bounds on an integer or boolean value: at worst, those of its type."""
-    return _Query().range(value)
+    return Ranges().of(value)
 
 
-_remembered: ContextVar[dict[ir.Value, Range]] = ContextVar("ranges")
-
-
-@contextlib.contextmanager
-def remembering_ranges() -> Iterator[None]:
+class Ranges:
     """Lets queries build on each other, for as long as the ops that they read do not change."""
-    token = _remembered.set({})
-    try:
-        yield
-    finally:
-        _remembered.reset(token)
+
+    def __init__(self) -> None:
+        self._known: dict[ir.Value, Range] = {}
+
+    def of(self, value: ir.Value) -> Range:
+        return _Query(self._known).range(value)
 
 
 class _Query:
-    def __init__(self) -> None:
-        self._known = _remembered.get({})
-        self._limit = len(self._known) + _BUDGET
+    def __init__(self, known: dict[ir.Value, Range]) -> None:
+        self._known, self._limit = known, len(known) + _BUDGET
 
     def range(self, value: ir.Value) -> Range:
         if value not in self._known:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, TypeVar, TypeVarTuple
 
 from jaxlib.mlir import ir
 
-from ...analysis.ranges import remembering_ranges
+from ...analysis.ranges import Range, Ranges
 from ...dialects import mlx
 from ...dialects.access import SPECS, attributes_of, group_operands
 from ...dialects.array import Array
@@ -58,6 +58,7 @@ class _State:
     target: Target
     lowered: dict[ir.Value, Array] = field(default_factory=dict)
     refusals: list[UnsupportedError] = field(default_factory=list)
+    ranges: Ranges = field(default_factory=Ranges)
     op: ir.OpView | None = None
     # What `once_per_block` has kept for the block that is being lowered.
     shared: dict[Hashable, Any] = field(default_factory=dict)
@@ -73,6 +74,11 @@ def current_target() -> Target:
 def current_op() -> ir.OpView:
     """The op being lowered, for the lowering of an mps op that needs to analyse its operands."""
     return _state.get().op
+
+
+def range_of(value: ir.Value) -> Range:
+    """Bounds on an integer or boolean value of the function that is being lowered."""
+    return _state.get().ranges.of(value)
 
 
 def lowered(value: ir.Value) -> Array:
@@ -199,6 +205,7 @@ def lower_functions(module: ir.Module, target: Target) -> None:
         for function in functions(module).values():
             _lower_function(function)
             state.lowered.clear()
+            state.ranges = Ranges()
     finally:
         _state.reset(token)
     if state.refusals:
@@ -215,7 +222,7 @@ def _lower_function(function: ir.OpView) -> None:
         types = [argument.type for argument in source.arguments]
         locations = [argument.location for argument in source.arguments]
         block = replacement.regions[0].blocks.append(*types, arg_locs=locations)
-        with ir.InsertionPoint(block), remembering_ranges():
+        with ir.InsertionPoint(block):
             results = lower_block(source, list(map(Array, block.arguments)))
             ir.Operation.create("func.return", [], [x.value for x in results])
     function.erase()

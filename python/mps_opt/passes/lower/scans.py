@@ -9,10 +9,11 @@ from typing import NamedTuple
 from jaxlib.mlir import ir
 
 from ...analysis import loops
-from ...analysis.ranges import dtype_range, value_range
+from ...analysis.ranges import dtype_range
 from ...ir import dtypes
 from ...ir.ops import body, producer, users
 from ...ir.types import type_of
+from .driver import range_of
 
 _MAX_DEPTH = 12
 _INDEX_ARITHMETIC = {
@@ -93,7 +94,7 @@ class Scan:
         if op is None:
             return None
         if op.name == "stablehlo.select":
-            side = value_range(op.operands[0]).only
+            side = range_of(op.operands[0]).only
             return None if side is None else self._progression(op.operands[2 - side], depth - 1)
         match op.name, [self._progression(x, depth - 1) for x in op.operands]:
             case "stablehlo.convert", [same]:

@@ -15,13 +15,13 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from ...analysis.indices import GridValue, before_wrapping, index_terms
-from ...analysis.ranges import Range, dtype_range, value_range
+from ...analysis.ranges import Range, dtype_range
 from ...dialects import mlx
 from ...dialects.addressing import Addressing, Dimensions
 from ...dialects.array import Array
 from ...ir import dtypes
 from ...ir.types import Shape, type_of
-from .driver import lowered
+from .driver import lowered, range_of
 
 
 class Index(NamedTuple):
@@ -33,7 +33,7 @@ class Index(NamedTuple):
 
     @classmethod
     def of(cls, term: GridValue, rank: int, wraps: bool = False) -> Index:
-        bounds = value_range(term.value)
+        bounds = range_of(term.value)
         if bounds.only is not None:
             return cls(np.full((1,) * rank, bounds.only), bounds, wraps)
         # Evaluating may walk a long chain, and an index without bounds is hardly ever constant.

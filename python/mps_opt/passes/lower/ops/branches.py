@@ -7,12 +7,11 @@ from collections.abc import Sequence
 from jaxlib.mlir import ir
 
 from ....analysis.loops import has_effects
-from ....analysis.ranges import value_range
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir.ops import blocks, walk
 from ....ir.types import type_of
-from ..driver import lower_block, lowers
+from ..driver import lower_block, lowers, range_of
 
 # Reading the index stalls the device and splits the compiled function in two. That costs about
 # as much as this many kernels, each over `_ELEMENTS_PER_KERNEL` elements.
@@ -29,7 +28,7 @@ _COSTLY = {
 @lowers("stablehlo.case", "stablehlo.if")
 def branch(op: ir.OpView, index: Array) -> Sequence[Array]:
     branches = list(blocks(op))[:: -1 if op.name == "stablehlo.if" else 1]
-    known = 0 if len(branches) == 1 else value_range(op.operands[0]).only
+    known = 0 if len(branches) == 1 else range_of(op.operands[0]).only
     if known is not None:
         return lower_block(branches[known if 0 <= known < len(branches) else -1], [])
     if _is_cheaper_than_waiting(op):

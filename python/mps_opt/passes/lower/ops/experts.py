@@ -1,10 +1,9 @@
 """Lowerings of products in which each row has its own matrix."""
 
-from ....analysis.ranges import value_range
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir import dtypes
-from ..driver import current_op, current_target, lowers
+from ..driver import current_op, current_target, lowers, range_of
 from ..precision import widened_on_cpu
 
 _MOST_ROWS_OF_A_TILE = 128
@@ -12,7 +11,7 @@ _MOST_ROWS_OF_A_TILE = 128
 
 @lowers("mps.gather_matmul")
 def gather_matmul(a: Array, b: Array, indices: Array) -> Array:
-    if not value_range(current_op().operands[2]).within(0, b.shape[0] - 1):
+    if not range_of(current_op().operands[2]).within(0, b.shape[0] - 1):
         indices = _clipped(indices, b.shape[0])
     if current_target().name == "cpu" and a.dtype != dtypes.F32 and indices.size < 2 * b.shape[0]:
         return a @ mlx.take(b, indices, 0)  # Less to move than all the matrices in float32.

@@ -147,10 +147,10 @@ class _Spread(NamedTuple):
         """The side that a select on the spread's sign takes."""
         if term.name != "select" or (test := term.args[0]).name != "compare":
             return None
-        signs = [self._sign(side) for side in test.args]
-        if None in signs:
+        left, right = map(self._sign, test.args)
+        if left is None or right is None:
             return None
-        holds = COMPARISONS[enum_attr(test.op, "comparison_direction")](*signs)
+        holds = COMPARISONS[enum_attr(test.op, "comparison_direction")](left, right)
         return term.args[1 if holds else 2]
 
     def _sign(self, term: Term) -> int | None:

@@ -10,11 +10,12 @@ from collections.abc import Callable
 import numpy as np
 from jaxlib.mlir import ir
 
-from .....analysis.ranges import dtype_range, value_range
+from .....analysis.ranges import dtype_range
 from .....dialects import mlx
 from .....dialects.array import Array
 from .....ir import dtypes
 from .....ir.ops import users
+from ...driver import range_of
 from .common import always, bits_of, in_unsigned, reinterpret
 
 
@@ -30,7 +31,7 @@ def _overflow_shows(op: ir.OpView, x: Array) -> bool:
     """C++ computes narrow integers as `int`, and the hardware wraps what is only stored."""
     if x.dtype.itemsize < 4 or all(map(_only_stores, users(op.result))):
         return False
-    return value_range(op.result) == dtype_range(x.dtype)
+    return range_of(op.result) == dtype_range(x.dtype)
 
 
 def _only_stores(op: ir.OpView) -> bool:
@@ -41,7 +42,7 @@ def _only_stores(op: ir.OpView) -> bool:
 
 
 def is_nonnegative(op: ir.OpView, index: int, x: Array) -> bool:
-    return dtypes.kind(x.dtype) == "uint" or value_range(op.operands[index]).low >= 0
+    return dtypes.kind(x.dtype) == "uint" or range_of(op.operands[index]).low >= 0
 
 
 def absolute(op: ir.OpView, x: Array) -> Array:
@@ -84,7 +85,7 @@ def remainder(op: ir.OpView, x: Array, y: Array) -> Array:
 
 
 def _unless_zero(op: ir.OpView, divisor: Array, result: Array, otherwise: Array) -> Array:
-    if always(divisor, lambda known: known != 0) or value_range(op.operands[1]).low > 0:
+    if always(divisor, lambda known: known != 0) or range_of(op.operands[1]).low > 0:
         return result
     return mlx.where(divisor.equals(0), otherwise, result)
 
