@@ -12,7 +12,7 @@ from ..ir.ops import attr, blocks, body, producer, terminator
 from ..ir.types import type_of
 from ..passes.mlx.outline.partition import EVALUATE_EVERY
 from .names import COUNTERS, name_for_type
-from .scope import Scope, Term, described
+from .scope import Expression, Scope, described
 from .syntax import Code, atom
 
 # Writes the ops of a block, and returns what it yields.
@@ -67,7 +67,7 @@ def _read_rows(
 ) -> None:
     for row, array in zip(rows, scope.read(xs), strict=True):
         # An integer index would copy the row; a slice is a view.
-        scope.defer(row, Term(Code(f"{atom(array)}[{counter} : {counter} + 1].squeeze(0)")))
+        scope.defer(row, Expression(Code(f"{atom(array)}[{counter} : {counter} + 1].squeeze(0)")))
 
 
 def write_while(scope: Scope, op: ir.OpView, write_block: BlockWriter) -> None:
@@ -77,7 +77,7 @@ def write_while(scope: Scope, op: ir.OpView, write_block: BlockWriter) -> None:
         header = len(scope.lines) - 1
         # The state outlives the condition, so the condition only borrows it.
         for argument, name in zip(condition.arguments, state, strict=True):
-            scope.terms[argument] = Term(Code(name))
+            scope.terms[argument] = Expression(Code(name))
         (go_on,) = scope.read(write_block(condition))
         if len(scope.lines) == header + 1:
             scope.rewrite_header(f"while {atom(go_on)}.item()")

@@ -20,7 +20,7 @@ from .control import ON_CPU, WRITERS
 from .layers import carried_results, write_loop
 from .names import Names
 from .printers import PRINTERS, expression
-from .scope import Scope, Term
+from .scope import Expression, Scope
 from .syntax import LINE_WIDTH, Code
 
 # The part of a line that is left for the variable's name and the shape.
@@ -100,7 +100,7 @@ class FunctionWriter:
         values, terms = operands(op), self.scope.terms
         for index, value in enumerate(values):
             if value not in terms and index not in weak and value.owner.name == CONSTANT:
-                terms[value] = Term(self._shared.constants.name_of(value.owner))
+                terms[value] = Expression(self._shared.constants.name_of(value.owner))
         return values
 
     def _pure(self, op: ir.OpView, spec: OpSpec) -> None:
@@ -120,7 +120,7 @@ class FunctionWriter:
         else:
             scope.assign(results, self._term(op, spec, on_cpu))
 
-    def _term(self, op: ir.OpView, spec: OpSpec, on_cpu: bool) -> Term:
+    def _term(self, op: ir.OpView, spec: OpSpec, on_cpu: bool) -> Expression:
         """The op as an expression, with as many of its operands nested in it as fit a line."""
         scope, weak = self.scope, self._weak_operands(op, spec)
         values = self._prepared(op, weak)
@@ -137,7 +137,9 @@ class FunctionWriter:
         if spec.name in PRINTERS and code.startswith("_"):
             self._shared.helpers[PRINTERS[spec.name].helper] = None
         arrays = (value for index, value in enumerate(values) if index not in weak)
-        return Term(code, [variable for value in arrays for variable in scope.take(value).reads])
+        return Expression(
+            code, [variable for value in arrays for variable in scope.take(value).reads]
+        )
 
     def _spill(self, values: Sequence[ir.Value], excess: int) -> bool:
         """Gives variables to the longest nested operands. False if none is nested."""
@@ -174,7 +176,7 @@ class FunctionWriter:
         scope, results = self.scope, list(op.results)
         terms = [scope.take(op.operands[number]) for number in callee.operands]
         code = Code(f"{callee.name}({', '.join([*callee.roots, *(term.code for term in terms)])})")
-        term = Term(code, [variable for term in terms for variable in term.reads])
+        term = Expression(code, [variable for term in terms for variable in term.reads])
         may_evaluate = not (self.is_compiled or callee.is_compiled)
         if may_evaluate:
             scope.spill_all()

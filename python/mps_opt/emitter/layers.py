@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
-from .scope import Scope, Term, Variable, use_count
+from .scope import Expression, Scope, Variable, use_count
 from .series import Series
 from .syntax import Code
 
@@ -63,6 +63,6 @@ def write_loop(
             count = sum(reads[n]) + (0 if n in state else use_count(column[-1]))
             variable = Variable(lists[n], count, scope.depth)
             for index, value in enumerate(listed):
-                scope.terms[value] = Term(Code(f"{lists[n]}[{index}]"), (variable,))
+                scope.terms[value] = Expression(Code(f"{lists[n]}[{index}]"), (variable,))
         if n in state or n not in lists:
             scope.bind(column[-1], targets[n])

@@ -17,7 +17,7 @@ from ..targets.selection import lowered_target
 from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place
 from .names import identifier, parameter_name
-from .scope import Term
+from .scope import Expression
 from .syntax import INDENT, Code, lines_of
 
 # With more, `main` knows its arguments by number.
@@ -83,7 +83,9 @@ class ModuleWriter:
         scope, arguments = writer.scope, list(body(function).arguments)
         placed = [argument for argument in arguments if argument in places]
         roots = [scope.new_name(r) for r in dict.fromkeys(places[a].root for a in placed) if r]
-        scope.terms.update({argument: Term(Code(places[argument].code)) for argument in placed})
+        scope.terms.update(
+            {argument: Expression(Code(places[argument].code)) for argument in placed}
+        )
         operands = [number for number, argument in enumerate(arguments) if argument not in places]
         passed = bind_parameters(writer, [arguments[number] for number in operands], in_layer=True)
         returned = writer.block(body(function))

@@ -31,7 +31,7 @@ class Variable:
     is_large: bool = False
 
 
-class Term(NamedTuple):
+class Expression(NamedTuple):
     """How to refer to a value, and the variables that doing so reads."""
 
     code: Code
@@ -60,7 +60,7 @@ class Scope:
         self.lines: list[str] = []
         self.indent = INDENT
         self.names = Names(global_names)
-        self.terms: dict[ir.Value, Term] = {}
+        self.terms: dict[ir.Value, Expression] = {}
         # Values that are still expressions.
         self.waiting: dict[ir.Value, None] = {}
         # The name that a loop or a branch would like a value to be assigned to.
@@ -106,7 +106,7 @@ class Scope:
         shape, dtype = type_of(value)
         is_large = not is_borrowed and math.prod(shape) * dtype.itemsize >= LARGE_BYTES
         variable = Variable(name, use_count(value), self.depth, is_large)
-        self.terms[value] = Term(Code(name), (variable,))
+        self.terms[value] = Expression(Code(name), (variable,))
         self._live.add(name)
         if not variable.uses:
             self._retire(variable)
@@ -117,7 +117,7 @@ class Scope:
             block.dead.pop(name, None)
         return name
 
-    def take(self, value: ir.Value) -> Term:
+    def take(self, value: ir.Value) -> Expression:
         """The term for one use of `value`."""
         self.waiting.pop(value, None)
         return self.terms[value]
@@ -144,7 +144,7 @@ class Scope:
             if variable.is_large:
                 self._blocks[-1].dead[variable.name] = None
 
-    def defer(self, value: ir.Value, term: Term) -> None:
+    def defer(self, value: ir.Value, term: Expression) -> None:
         """Keeps `term` for the value's user if it has just one, and otherwise assigns it."""
         uses = list(value.uses)
         if len(uses) == 1:
@@ -163,7 +163,9 @@ class Scope:
             if keep is None or value != keep:
                 self.spill(value)
 
-    def assign(self, values: Sequence[ir.Value], term: Term, bases: Sequence[str] = ()) -> None:
+    def assign(
+        self, values: Sequence[ir.Value], term: Expression, bases: Sequence[str] = ()
+    ) -> None:
         self.release(term.reads)
         names = []
         for value, base in zip(values, bases or [""] * len(values), strict=True):

@@ -14,7 +14,7 @@ from .constants import Storage
 from .function import Place
 from .module import MAX_NAMED_PARAMETERS, ModuleWriter, Places
 from .names import Path, argument_path, identifier, parameter_name
-from .scope import Scope, Term
+from .scope import Expression, Scope
 from .syntax import INDENT, Code, lines_of, list_of, literal, string
 from .trees import Tree, from_paths, leaves, written
 
@@ -152,7 +152,7 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
                 places[arguments[number]] = Place(code, root)
             else:
                 scope.bind(arguments[number], root, is_borrowed=True)
-    scope.terms.update({value: Term(Code(place.code)) for value, place in places.items()})
+    scope.terms.update({value: Expression(Code(place.code)) for value, place in places.items()})
     writer.write_callees(entry.module, places)
     if arguments:
         writer.shared.helpers[_CHECK] = None
