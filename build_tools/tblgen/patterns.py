@@ -22,6 +22,8 @@ def _row(records: Records, record: Record) -> str:
         fields["implementation"] = record["implementation"]
         fields["any_operand_from"] = tuple(record["anyOperandFrom"])
         fields["every_operand_from"] = tuple(record["everyOperandFrom"])
+    if is_a(record, "Tunes"):
+        fields["is_tuning"] = True
     if record["parameter"]:
         fields["parameter"] = (record["parameter"], record["parameterDefault"])
     given = (f"{key}={value!r}" for key, value in fields.items() if value != ())

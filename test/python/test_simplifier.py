@@ -20,7 +20,8 @@ SAMPLES = {
     for path in sorted(Path(__file__).parents[1].glob("lit_tests/simplify/*.mlir"))
     for match in re.finditer(r"^func\.func @(\w+).*?^}", path.read_text(), re.M | re.S)
 }
-NAMES = [name for name, spec in PATTERNS.items() if spec.group != "fusion"]
+GROUPS = "canonical", "simplify", "fast_math"
+NAMES = [name for name, spec in PATTERNS.items() if spec.group in GROUPS]
 
 
 def samples_of(pattern):

@@ -1,7 +1,8 @@
 """Finds the first op or pattern that makes a module's results differ from XLA's."""
 
 import bisect
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -34,23 +35,42 @@ def blame(reference: Reference, target: str = "auto") -> Culprit:
 
     if is_wrong(reference.module):
         return _first_wrong_op(inlined(reference.module), reference.arrays, target)
-    total = _rewritten(reference.module, None)[1].hits.total()
-    count = bisect.bisect_left(
-        range(total + 1), True, key=lambda limit: is_wrong(_rewritten(reference.module, limit)[0])
-    )
-    module, report = _rewritten(reference.module, count)
-    if count > total or report.last_rewrite is None:
-        return Culprit("the results differ only when optimised, but no one pattern is the cause")
-    pattern, location = report.last_rewrite
+    optimize = functools.partial(_rewritten, reference.module, pipeline.optimize)
+    if (found := _first_wrong_rewrite(optimize, is_wrong)) is None:
+        lower = functools.partial(pipeline.lower, target=target)
+        tune = functools.partial(_rewritten, optimize(None)[0], lower)
+        if (found := _first_wrong_rewrite(tune, is_wrong)) is None:
+            return Culprit(
+                "the results differ only when optimised, but no one pattern is the cause"
+            )
+        _, pattern, location = found
+        return Culprit(f"the pattern '{pattern}' is the first to diverge", location)
+    module, pattern, location = found
     if reference.differences(run_on_xla(module, reference.arrays)):
-        return Culprit(f"the pattern '{pattern}' is the first to diverge", describe(location))
+        return Culprit(f"the pattern '{pattern}' is the first to diverge", location)
     message, place = _first_wrong_op(inlined(module), reference.arrays, target)
     return Culprit(f"once the pattern '{pattern}' has applied, {message}", place)
 
 
-def _rewritten(module: ir.Module, limit: int | None) -> tuple[ir.Module, Report]:
+def _first_wrong_rewrite(
+    rewritten: Callable[[int | None], tuple[ir.Module, Report]],
+    is_wrong: Callable[[ir.Module], bool],
+) -> tuple[ir.Module, str, str | None] | None:
+    """The module just after that rewrite, its pattern and its place."""
+    total = rewritten(None)[1].hits.total()
+    count = bisect.bisect_left(range(total + 1), True, key=lambda n: is_wrong(rewritten(n)[0]))
+    module, report = rewritten(count)
+    if count > total or report.last_rewrite is None:
+        return None
+    pattern, location = report.last_rewrite
+    return module, pattern, describe(location)
+
+
+def _rewritten(
+    module: ir.Module, passes: Callable[[ir.Module, Report], None], limit: int | None
+) -> tuple[ir.Module, Report]:
     copy, report = load(module), Report(rewrite_limit=limit)
-    pipeline.optimize(copy, report)
+    passes(copy, report)
     return copy, report
 
 

@@ -50,10 +50,10 @@ def _screen(spec: PatternSpec, function: Function, root: str, names: Producers) 
 
 
 def patterns_in(*groups: str) -> list[Pattern]:
-    """The patterns of these groups, less those that the user has disabled."""
+    """The patterns of these groups or with these names, less those that the user has disabled."""
     disabled = {pattern_spec(name).name for name in settings.disabled_patterns()}
     return [
         load_pattern(name)
         for name, spec in PATTERNS.items()
-        if spec.group in groups and name not in disabled
+        if (spec.group in groups or name in groups) and name not in disabled
     ]

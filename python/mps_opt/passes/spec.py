@@ -22,10 +22,11 @@ class PatternSpec(NamedTuple):
     name: str
     group: str
     summary: str
-    roots: tuple[str, ...]
     benefit: int
+    roots: tuple[str, ...] = ()
     implementation: str = ""
     rules: tuple[Rule, ...] = ()
     parameter: tuple[str, int] | None = None
     any_operand_from: tuple[str, ...] = ()
     every_operand_from: tuple[str, ...] = ()
+    is_tuning: bool = False

@@ -16,6 +16,7 @@ from ..rewrite.driver import Pattern
 from ..rewrite.report import Report
 from ._passes_gen import PASSES
 from .manager import NATIVE_PASSES, run_pass
+from .mlx.tune import tune_with
 from .patterns import load_pattern, pattern_spec
 from .stablehlo.fusion import fuse_with
 from .stablehlo.simplify import settle
@@ -102,8 +103,12 @@ def _pattern(op: ir.OpView) -> Pattern:
 
 def _apply(patterns: Sequence[Pattern], module: ir.Module, report: Report) -> None:
     """Fusions are written for canonical input, so they bring that step with them."""
-    apply = fuse_with if any(pattern.is_fusion for pattern in patterns) else settle
-    apply(module, patterns, report)
+    tuning = [pattern for pattern in patterns if pattern_spec(pattern.name).is_tuning]
+    others = [pattern for pattern in patterns if pattern not in tuning]
+    if others or not tuning:
+        apply = fuse_with if any(pattern.is_fusion for pattern in others) else settle
+        apply(module, others, report)
+    tune_with(module, tuning, report)
 
 
 def remove(module: ir.Module, report: Report) -> None:

@@ -158,14 +158,25 @@ def _replace(
     rewriter: rewrite.PatternRewriter,
     report: Report,
 ) -> None:
+    values = replacing_values(op, replacement, pattern)
+    count_hit(pattern, op.location, report)
+    rewriter.replace_op(op, values)
+
+
+def replacing_values(
+    op: ir.OpView, replacement: Typed | Sequence[Typed], pattern: Pattern
+) -> list[ir.Value]:
     values = [x.value for x in ([replacement] if isinstance(replacement, Typed) else replacement)]
     if [value.type for value in values] != [result.type for result in op.results]:
         # `type_of` raises if the op is declared with a dynamic shape, which is no fault.
         declared = ", ".join(str(type_of(result)) for result in op.results)
         raise AssertionError(f"pattern {pattern.name} changed the type {declared} of {op.name}")
+    return values
+
+
+def count_hit(pattern: Pattern, location: ir.Location, report: Report) -> None:
     report.hits[pattern.name] += 1
     if report.rewrite_limit is not None:
-        report.last_rewrite = pattern.name, op.location
+        report.last_rewrite = pattern.name, location
     if report.explain and pattern.is_fusion:
-        report.remarks.append(Remark("fused", pattern.name, "", op.location))
-    rewriter.replace_op(op, values)
+        report.remarks.append(Remark("fused", pattern.name, "", location))

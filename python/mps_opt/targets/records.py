@@ -12,6 +12,8 @@ class Target:
     name: str
     # Calls run on a GPU, and those that it refuses on the CPU stream beside it.
     has_gpu: bool
+    # The groups of tuning patterns, and the single ones, that --mlx-tune applies.
+    tuning: tuple[str, ...]
 
     # Accuracy. The lowering works around what is missing.
 
@@ -40,6 +42,7 @@ class Target:
 METAL = Target(
     name="metal",
     has_gpu=True,
+    tuning=("tune", "tune_gpu"),
     narrow_scatter_multiplies_zeros=False,
     max_index_arrays=11,  # They are bound from buffer 20 on, and there are 31 buffers.
     max_fft_length=1 << 24,
@@ -47,11 +50,13 @@ METAL = Target(
 CUDA = Target(
     name="cuda",
     has_gpu=True,
+    tuning=("tune", "tune_gpu"),
     scatters_complex_sums=False,
 )
 CPU = Target(
     name="cpu",
     has_gpu=False,
+    tuning=("tune", "tune_cpu"),
     fused_calls_compute_wide=False,
     longest_accurate_sum=8192,
     exp_has_full_range=False,

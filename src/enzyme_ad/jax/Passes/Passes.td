@@ -52,14 +52,8 @@ def LowerToMlxPass : MpsPass<"lower-to-mlx", "lower:lower"> {
 def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
   let summary = "Rearrange MLX calls so that they do less work";
   let description = [{
-    Of a result that is only sliced, just that slice is computed. A long loop of light steps runs
-    up to 32 of them in each compiled call. A scan's rows, or those of such a group, are multiplied
-    by a fixed matrix all at once, for up to 32 MiB of products. A reshape that only adds or drops
-    unit axes beside a transpose is folded away.
-
-    For the CPU, a costly function of a small array is kept out of the large kernel that would
-    repeat it, and a vector meets a large matrix tile by tile. Causal attention runs in blocks of
-    queries, and one token's query heads that share a key head become its rows.
+    Applies the [patterns](patterns.md) that the module's target names: the group `tune`, and
+    `tune_cpu` or `tune_gpu`. Each goes over the module once, in the order of their benefits.
   }];
 }
 

@@ -20,4 +20,6 @@ include "Passes/Simplify/Slices.td"
 
 include "Passes/Fusion/Layers.td"
 
+include "Passes/Tuning/Calls.td"
+
 #endif // MPS_PATTERNS_TD

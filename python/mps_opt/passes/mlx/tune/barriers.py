@@ -4,28 +4,23 @@ A fused kernel evaluates all its ops for every element of its result. So the rsq
 would be taken once per pixel, which a GPU hides behind its memory traffic and a CPU does not.
 """
 
-from collections.abc import Sequence
-
 from jaxlib.mlir import ir
 
 from ....dialects import mlx
 from ....dialects.access import SPECS
 from ....dialects.array import Array
 from ....ir.ops import users
+from ....rewrite.sweep import Outcome
 
-_COSTLY = frozenset(
-    f"mlx.{name}"
-    for name in ("cos", "erf", "exp", "log", "power", "rsqrt", "sigmoid", "sin", "sqrt", "tanh")
-)
 # How many evaluations a barrier has to save, to pay for being one more call.
 _FEWEST_REPEATS = 4096
+# MLX fuses no longer chain than this.
+_DEEPEST_KERNEL = 11
 
 
-def keep_small_results_small(ops: Sequence[ir.OpView]) -> bool:
-    pending = [op.result for op in ops if op.name in _COSTLY]
-    seen, changed = set(pending), False
-    while pending:
-        value = pending.pop()
+def keep_small_results_small(op: ir.OpView) -> Outcome:
+    pending, seen, changed = [(op.result, 1)], {op.result}, False
+    for value, depth in pending:
         small, wide = Array(value), []
         for use in value.uses:
             if not _fuses(use.owner):
@@ -33,9 +28,9 @@ def keep_small_results_small(ops: Sequence[ir.OpView]) -> bool:
             result = use.owner.result
             if Array(result).size >= small.size + _FEWEST_REPEATS:
                 wide.append((use.owner, use.operand_number))
-            elif result not in seen:
+            elif result not in seen and depth < _DEEPEST_KERNEL:
                 seen.add(result)
-                pending.append(result)
+                pending.append((result, depth + 1))
         # MLX fuses an op only into a kernel that holds all its users.
         if wide and all(map(_fuses, users(value))):
             with ir.InsertionPoint.after(value.owner), value.location:
@@ -43,7 +38,7 @@ def keep_small_results_small(ops: Sequence[ir.OpView]) -> bool:
             for user, index in wide:
                 user.operands[index] = barrier
             changed = True
-    return changed
+    return changed or None
 
 
 def _fuses(op: ir.OpView) -> bool:

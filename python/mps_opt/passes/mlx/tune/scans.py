@@ -12,6 +12,7 @@ from ....dialects.build import TO_ATTRIBUTE, rebuild
 from ....dialects.devices import STREAM
 from ....ir.ops import attr, body, is_unused, producer, terminator, users
 from ....ir.types import TensorType, to_mlir
+from ....rewrite.sweep import Outcome
 from ..outline.partition import CALLS_PER_EVALUATION, MAX_UNROLLED_STEPS
 from .gates import add_row_in_product
 
@@ -22,22 +23,20 @@ FEWEST_STEPS, MOST_ROW_BYTES = 256, 1 << 16
 FEWEST_STEPS_OF_A_GROUP = 4
 
 
-def batch_row_products(ops: Sequence[ir.OpView]) -> bool:
-    """Takes the products of a scan's rows out of the loop, as one product of all the rows.
-
-    They stay inside a loop of loops: a group of steps has rows enough, and takes less memory.
-    """
-    innermost = [loop for loop in _loops(ops) if not _loops(list(body(loop).operations))]
-    return sum(map(_batch_in, innermost)) > 0
+def batch_row_products(loop: ir.OpView) -> Outcome:
+    """They stay inside a loop of loops: a group of steps has rows enough, and takes less memory."""
+    if not _is_plain_loop(loop) or any(map(_is_plain_loop, body(loop).operations)):
+        return None
+    return _batch_in(loop) or None
 
 
-def group_light_steps(ops: Sequence[ir.OpView]) -> bool:
+def group_light_steps(loop: ir.OpView) -> Outcome:
     """Makes a loop of short loops, each of which `mx.compile` replays without Python."""
-    return sum(map(_group_steps, _loops(ops))) > 0
+    return (_is_plain_loop(loop) and _group_steps(loop)) or None
 
 
-def _loops(ops: Sequence[ir.OpView]) -> list[ir.OpView]:
-    return [op for op in ops if op.name == "mlx.for" and STREAM not in op.attributes]
+def _is_plain_loop(op: ir.OpView) -> bool:
+    return op.name == "mlx.for" and STREAM not in op.attributes
 
 
 def _batch_in(loop: ir.OpView) -> bool:

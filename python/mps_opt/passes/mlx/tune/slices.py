@@ -11,6 +11,7 @@ from ....dialects.array import Array
 from ....dialects.build import rebuild
 from ....dialects.devices import STREAM
 from ....ir.ops import attr, users
+from ....rewrite.sweep import Outcome
 from ....targets.fast_kernels import attention_kernel_miss
 
 
@@ -32,28 +33,19 @@ class Cut(NamedTuple):
 Rule = Callable[[ir.OpView, list[Array], Cut], Array | None]
 
 
-def compute_only_what_is_sliced(ops: Sequence[ir.OpView]) -> bool:
-    sliced = {op.operands[0] for op in ops if op.name == "mlx.getitem"}
-    changed = False
-    for op in reversed(ops) if sliced else ():
-        spec = SPECS.get(op.name)
-        if spec is None or spec.rule not in _RULES or op.result not in sliced:
-            continue
-        if STREAM in op.attributes or (cut := _only_cut(op.result)) is None:
-            continue
-        with ir.InsertionPoint(op), op.location:
-            operands = Array.operands(op)
-            part = _RULES[spec.rule](op, operands, cut)
-        if part is None:
-            continue
-        sliced.update(x.value for x in operands)
-        sliced.discard(op.result)
-        for user in users(op.result):
-            user.result.replace_all_uses_with(part.value)
-            user.erase()
-        op.erase()
-        changed = True
-    return changed
+def compute_only_what_is_sliced(op: ir.OpView) -> Outcome:
+    spec = SPECS.get(op.name)
+    if spec is None or spec.rule not in _RULES or STREAM in op.attributes:
+        return None
+    if (cut := _only_cut(op.result)) is None:
+        return None
+    if (part := _RULES[spec.rule](op, Array.operands(op), cut)) is None:
+        return None
+    for user in users(op.result):
+        user.result.replace_all_uses_with(part.value)
+        user.erase()
+    op.erase()
+    return True
 
 
 def _only_cut(value: ir.Value) -> Cut | None:

@@ -3,8 +3,6 @@
 MLX calls its matrix-matrix routine for them, whose time goes into copying the matrix to blocks.
 """
 
-from collections.abc import Sequence
-
 from jaxlib.mlir import ir
 
 from ....dialects import mlx
@@ -18,24 +16,19 @@ _FEWEST_TILES = 8
 _ROW_MULTIPLE = 64
 
 
-def multiply_by_tiles(ops: Sequence[ir.OpView]) -> bool:
+def multiply_by_tiles(op: ir.OpView) -> Array | None:
     """x @ w.T for a large w, such as an output layer, as a batch of products with its rows.
 
     BLAS goes over all of w once for each block of columns. A tile stays in the cache meanwhile.
     """
-    changed = False
-    for op in ops:
-        if op.name != "mlx.matmul" or not (flip := producer(op.operands[1], "mlx.transpose")):
-            continue
-        x, w = Array(op.operands[0]), Array(flip.operands[0])
-        # A computed matrix may lie column by column, and then each tile would be copied.
-        is_weight = w.ndim == 2 and w.dtype == dtypes.F32 and producer(w.value) is None
-        if is_weight and x.size == w.shape[1] > 0 and w.shape[0] >= _FEWEST_TILES * _tile_rows(w):
-            with ir.InsertionPoint(op), op.location:
-                tiled = _in_tiles(x.reshape([1, x.size]), w).reshape(Array(op.result).shape)
-            op.result.replace_all_uses_with(tiled.value)
-            changed = True
-    return changed
+    if not (flip := producer(op.operands[1], "mlx.transpose")):
+        return None
+    x, w = Array(op.operands[0]), Array(flip.operands[0])
+    # A computed matrix may lie column by column, and then each tile would be copied.
+    is_weight = w.ndim == 2 and w.dtype == dtypes.F32 and producer(w.value) is None
+    if is_weight and x.size == w.shape[1] > 0 and w.shape[0] >= _FEWEST_TILES * _tile_rows(w):
+        return _in_tiles(x.reshape([1, x.size]), w).reshape(Array(op.result).shape)
+    return None
 
 
 def _tile_rows(w: Array) -> int:

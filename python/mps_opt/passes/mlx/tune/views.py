@@ -9,21 +9,14 @@ from ....dialects.devices import STREAM
 from ....ir.ops import attr, producer, users
 
 
-def transpose_with_unit_axes(ops: Sequence[ir.OpView]) -> bool:
-    changed = False
-    for op in ops:
-        if op.name != "mlx.transpose" or STREAM in op.attributes:
-            continue
-        before, after = producer(op.operands[0], "mlx.reshape"), users(op.result)
-        if before is None or len(users(before.result)) > 1:
-            continue
-        if len(after) == 1 and after[0].name == "mlx.reshape":
-            with ir.InsertionPoint(after[0]), after[0].location:
-                shorter = _in_two_calls(Array(before.operands[0]), op, Array(after[0].result).shape)
-            if shorter is not None:
-                after[0].result.replace_all_uses_with(shorter.value)
-                changed = True
-    return changed
+def transpose_with_unit_axes(op: ir.OpView) -> Array | None:
+    transpose = producer(op.operands[0], "mlx.transpose")
+    if transpose is None or STREAM in transpose.attributes or len(users(transpose.result)) > 1:
+        return None
+    before = producer(transpose.operands[0], "mlx.reshape")
+    if before is None or len(users(before.result)) > 1:
+        return None
+    return _in_two_calls(Array(before.operands[0]), transpose, Array(op.result).shape)
 
 
 def _in_two_calls(x: Array, transpose: ir.OpView, shape: Sequence[int]) -> Array | None:
