@@ -14,5 +14,6 @@ config.excludes = ["Inputs"]
 config.test_source_root = os.path.dirname(__file__)
 config.test_exec_root = os.environ.get("TEST_TMPDIR") or tempfile.mkdtemp(prefix="mps-opt-lit-")
 config.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]])
-config.environment["PYTHONPATH"] = os.environ.get("PYTHONPATH", "")
+for name in ("PYTHONPATH", "MPS_OPT_TARGET"):
+    config.environment[name] = os.environ.get(name, "")
 config.substitutions.append((r"\bFileCheck\b", "filecheck"))

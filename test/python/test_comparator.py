@@ -11,10 +11,9 @@ from mps_opt.checking.engine import run_on_mlx
 from mps_opt.checking.reference import Reference
 from mps_opt.dialects import mlx
 from mps_opt.passes import patterns
-from mps_opt.passes.lower.driver import LOWERINGS
-from mps_opt.registry import import_submodules
 from mps_opt.tools import run
 from support.case import normal
+from support.engines import plant
 from support.tools import run_tool
 
 EPSILON = np.finfo(np.float32).eps
@@ -141,7 +140,6 @@ def rectified(x):
 @pytest.fixture
 def check(monkeypatch):
     """The last line that `mps-run --check` prints about a function that has to fail."""
-    import_submodules("mps_opt.passes.lower.ops")
     monkeypatch.setenv("MPS_OPT_DISK_CACHE_BYTES", "0")
 
     def last_line(function):
@@ -151,10 +149,6 @@ def check(monkeypatch):
         return outcome.errors.splitlines()[-1]
 
     return last_line
-
-
-def plant(monkeypatch, name, function):
-    monkeypatch.setitem(LOWERINGS, name, LOWERINGS[name]._replace(function=function))
 
 
 def line_of(function):

@@ -8,8 +8,10 @@ import numpy as np
 import pytest
 import safetensors.numpy
 
+from mps_opt.dialects import mlx
 from mps_opt.ir.dtypes import BF16
 from mps_opt.tools import run
+from support.engines import plant
 from support.tools import only_error, run_tool
 
 SUBTRACT = """
@@ -132,11 +134,13 @@ def test_a_test_program_is_held_to_its_own_checks(name, value, holds):
         assert only_error(outcome).startswith(f"<stdin>:6:3: error: check.{name} fails")
 
 
-def test_a_large_error_within_rounding_is_accepted_with_a_warning():
+def test_a_large_error_within_rounding_is_accepted_with_a_warning(monkeypatch):
     def cancels(x):
-        return jax.numpy.exp(x) - np.float32(2.7182817)
+        return jax.numpy.exp(x) - 1
 
-    x = np.float32([1])
+    # Whether a device's own exp is off in the last place is up to the device.
+    plant(monkeypatch, "stablehlo.exponential", lambda op, x: mlx.exp(x) * (1 + 2**-23))
+    x = np.float32([0])
     np.save("one", x)
     outcome = mps_run("--check", "--inputs", "one.npy", stdin=jax.jit(cancels).lower(x).as_text())
     assert outcome.status == 0

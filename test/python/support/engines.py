@@ -5,7 +5,9 @@ import numpy as np
 import mps_opt
 from mps_opt.api import load
 from mps_opt.checking.xla import compile_on_xla
+from mps_opt.passes.lower.driver import LOWERINGS
 from mps_opt.passes.manager import run_pass
+from mps_opt.registry import import_submodules
 from mps_opt.rewrite.report import Report
 from mps_opt.runtime.arrays import to_numpy
 
@@ -24,6 +26,13 @@ def after(module, *flags):
 def count(module, op_name):
     """How many mps or mlx ops of this name the module holds."""
     return str(module).count(f'"{op_name}"(')
+
+
+def plant(monkeypatch, name, function):
+    """Makes `function` the lowering of the op with this name."""
+    import_submodules("mps_opt.passes.lower.ops")
+    monkeypatch.setenv("MPS_OPT_DISK_CACHE_BYTES", "0")
+    monkeypatch.setitem(LOWERINGS, name, LOWERINGS[name]._replace(function=function))
 
 
 def run_on_xla(text, *arrays):
