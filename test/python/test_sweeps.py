@@ -51,6 +51,7 @@ def test_invariants_forgive_only_what_is_open():
 def test_every_op_has_an_example():
     import_submodules("mps_opt.passes.lower.ops")
     public = {name for name in LOWERINGS if name.startswith(("stablehlo.", "chlo."))}
+    public |= {"stablehlo.after_all", "stablehlo.create_token"}  # --mps-flatten replaces these.
     assert public - {"stablehlo.custom_call"} == {*EXAMPLES, *ALWAYS_REFUSED}
 
 

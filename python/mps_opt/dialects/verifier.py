@@ -21,7 +21,7 @@ from .transform import verify_transform_op
 # Takes an mlx op that is not on the CPU stream, and the types of its operands and results.
 CallCheck = Callable[[ir.OpView, Sequence[TensorType], Sequence[TensorType]], None]
 
-_OWN_DIALECTS = ("mps.", "mlx.", "transform.")
+_OWN_DIALECTS = ("mps.", "mlx.", "narrow.", "transform.")
 # The bindings cannot hand out every dense attribute.
 _CHECKED_BY_SIGNATURE = frozenset(
     name
@@ -101,6 +101,9 @@ def _verify_op(op: ir.OpView, name: str, check_call: CallCheck | None) -> None:
     if name.startswith("transform."):
         verify_transform_op(op, name)
         return
+    if name in ("narrow.convert", "narrow.bitcast_convert"):
+        _check_narrow_cast(op)
+        return
     if name not in SPECS:
         nearest = difflib.get_close_matches(name, SPECS, 1)
         raise RuleError("does not exist" + "".join(f"; did you mean '{n}'?" for n in nearest))
@@ -122,6 +125,15 @@ def _verify_op(op: ir.OpView, name: str, check_call: CallCheck | None) -> None:
         check(attr(op, STREAM) == CPU_STREAM, 'takes only "cpu" as its `{}`', STREAM)
     elif check_call and name.startswith("mlx."):
         check_call(op, [operand.type for operand in flat], declared)
+
+
+def _check_narrow_cast(op: ir.OpView) -> None:
+    """--mps-store-narrow-types leaves these between the arrays that store the two types."""
+    check(len(op.operands) == len(op.results) == 1, "must have one operand and one result")
+    for name, value in (("source", op.operands[0]), ("target", op.result)):
+        check(name in op.attributes, "needs the attribute `{}`", name)
+        stored = dtypes.storage(attr(op, name))
+        check(type_of(value).dtype == stored, "must store its `{}` in {}", name, stored)
 
 
 def _listed(types: list[TensorType]) -> str:

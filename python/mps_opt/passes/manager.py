@@ -51,6 +51,23 @@ def observing(*observers: Observer) -> Iterator[None]:
 
 def run_pass(flag: str, module: ir.Module, report: Report, **options: Any) -> None:
     """Runs one pass in place, and verifies what it leaves unless it reports no change."""
+    with _running(flag, module, report, options) as changed:
+        dumps.dump_module(module, flag)
+        if changed:
+            verify(module, is_input=False)
+
+
+def run_step(flag: str, module: ir.Module, report: Report, **options: Any) -> None:
+    """Runs one pass as a step of another, which is verified once, at its end."""
+    with _running(flag, module, report, options) as changed:
+        if changed:
+            dumps.dump_module(module, flag)
+
+
+@contextlib.contextmanager
+def _running(
+    flag: str, module: ir.Module, report: Report, options: dict[str, Any]
+) -> Iterator[bool]:
     with contextlib.ExitStack() as stack:
         for observer in _observers.get():
             stack.enter_context(observer(flag, module))
@@ -63,6 +80,4 @@ def run_pass(flag: str, module: ir.Module, report: Report, **options: Any) -> No
             defaults = {option.name.replace("-", "_"): option.default for option in spec.options}
             function = named_function(__package__, spec.implementation)
             changed = function(module, report, **(defaults | options))
-        dumps.dump_module(module, flag)
-        if changed is not False:
-            verify(module, is_input=False)
+        yield changed is not False

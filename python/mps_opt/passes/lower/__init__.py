@@ -6,44 +6,43 @@ Each module in `ops/` registers the lowerings of one family of ops.
 from jaxlib.mlir import ir
 
 from ...dialects.devices import TARGET
-from ...errors import MpsOptError, UnsupportedError
+from ...errors import UnsupportedError
 from ...ir.locations import describe
 from ...ir.ops import functions
 from ...ir.scripts import MARKER
 from ...registry import import_submodules
 from ...rewrite.report import Report
-from ...targets.selection import lowered_target, resolve_target
+from ...targets.selection import lowered_target
 from ..cleanup import cleanup
-from ..mlx.channels import keep_channels_last
-from ..mlx.gpu import legalize
-from ..stablehlo.full_precision import note_full_precision
+from ..manager import run_step
+from ..mlx.gpu import target_for
 from ..stablehlo.inline import inline
-from ..stablehlo.legalize.flatten import flatten
-from ..stablehlo.legalize.narrow import store_narrow_types
-from ..stablehlo.legalize.static_shapes import make_shapes_static
 from ..stablehlo.specialize import takes_dynamic_shapes
 from .driver import lower_functions
 
+_PREPARATION = (
+    "mps-note-full-precision",
+    "mps-static-shapes",
+    "mps-flatten",
+    "mps-store-narrow-types",
+)
 
-def lower(module: ir.Module, report: Report, *, target: str) -> None:
-    if (done := lowered_target(module)) is not None:
-        if target not in ("auto", done.name):
-            raise MpsOptError(f"the module is already lowered for {done.name}, not for {target}")
+
+def lower(module: ir.Module, report: Report, *, target: str, channels_last: bool) -> None:
+    record = target_for(module, target)
+    if lowered_target(module) is not None:
         return
-    record = resolve_target(target)
     import_submodules(f"{__name__}.ops")
     inline(module, report)
     _check_functions(module)
-    note_full_precision(module)
-    make_shapes_static(module)
-    flatten(module)
-    store_narrow_types(module)
+    for flag in _PREPARATION:
+        run_step(flag, module, report)
     lower_functions(module, record)
-    keep_channels_last(module)
+    if channels_last:
+        run_step("mlx-channels-last", module, report)
     module.operation.attributes[TARGET] = ir.StringAttr.get(record.name)
     cleanup(module, report)
-    if record.has_gpu:
-        legalize(module, record)
+    run_step("mlx-legalize", module, report)
 
 
 def _check_functions(module: ir.Module) -> None:

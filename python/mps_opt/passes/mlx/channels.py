@@ -17,6 +17,7 @@ from ...dialects.access import SPECS, attributes_of
 from ...dialects.array import Array
 from ...dialects.build import rebuild
 from ...ir.ops import attr, producer, walk
+from ...rewrite.report import Report
 from ..lower.layout import full_rank
 
 # An array, and the transpose that makes it the value of the op that it replaces.
@@ -25,7 +26,7 @@ Moved = tuple[Array, Sequence[int]]
 Rule = Callable[[ir.OpView, Array, Sequence[int]], Moved | None]
 
 
-def keep_channels_last(module: ir.Module) -> None:
+def keep_channels_last(module: ir.Module, report: Report) -> bool:
     channels_last: set[ir.Value] = set()
     for op in walk(module.operation):
         name = op.operation.name
@@ -45,6 +46,7 @@ def keep_channels_last(module: ir.Module) -> None:
             if moved is not None:
                 channels_last.add(moved[0].value)
                 op.result.replace_all_uses_with(moved[0].transpose(moved[1]).value)
+    return bool(channels_last)
 
 
 def _inverse(axes: Sequence[int]) -> list[int]:

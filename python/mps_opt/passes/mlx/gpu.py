@@ -5,16 +5,45 @@ from jaxlib.mlir import ir
 from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
-from ...dialects.devices import put_on_cpu
+from ...dialects.devices import TARGET, put_on_cpu
+from ...errors import InvalidModuleError, MpsOptError
 from ...ir import dtypes
-from ...ir.ops import attr, operands, producer, walk
+from ...ir.locations import describe
+from ...ir.ops import attr, functions, operands, producer, walk
 from ...ir.types import TensorType, type_of
+from ...rewrite.report import Report
 from ...targets.legality import gpu_refusal
 from ...targets.records import Target
+from ...targets.selection import lowered_target, resolve_target
 
 _SCANS = ("cummax", "cummin", "cumprod", "cumsum", "logcumsumexp")
 _ALONG_ROWS = frozenset(f"mlx.{name}" for name in (*_SCANS, "argsort", "partition", "sort"))
 _PRODUCTS = frozenset({"mlx.addmm", "mlx.gather_mm", "mlx.matmul"})
+
+
+def target_for(module: ir.Module, asked: str) -> Target:
+    """The target that a pass was asked for, which a lowered module has already settled."""
+    done = lowered_target(module)
+    if done is not None and asked != "auto" and resolve_target(asked) is not done:
+        raise MpsOptError(f"the module is already lowered for {done.name}, not for {asked}")
+    return done or resolve_target(asked)
+
+
+def legalize_for(module: ir.Module, report: Report, *, target: str) -> bool:
+    record, is_new = target_for(module, target), TARGET not in module.operation.attributes
+    if is_new:
+        _check_lowered(module)
+        module.operation.attributes[TARGET] = ir.StringAttr.get(record.name)
+    if record.has_gpu:
+        legalize(module, record)
+    return is_new or record.has_gpu
+
+
+def _check_lowered(module: ir.Module) -> None:
+    for op in (op for function in functions(module).values() for op in walk(function)):
+        if not (name := op.operation.name).startswith(("mlx.", "func.return")):
+            message = f"{name} is not an MLX call; lower the module first"
+            raise InvalidModuleError(message, describe(op.location))
 
 
 def legalize(module: ir.Module, target: Target) -> None:

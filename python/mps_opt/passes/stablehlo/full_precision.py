@@ -7,6 +7,7 @@ from jaxlib.mlir import ir
 
 from ...dialects.devices import FULL_PRECISION
 from ...ir.ops import attr, operations
+from ...rewrite.report import Report
 
 _PRODUCTS = frozenset(
     {"chlo.ragged_dot", "stablehlo.convolution", "stablehlo.dot", "stablehlo.dot_general"}
@@ -14,11 +15,13 @@ _PRODUCTS = frozenset(
 _LINEAR_ALGEBRA = frozenset({"stablehlo.custom_call", "stablehlo.triangular_solve"})
 
 
-def note_full_precision(module: ir.Module) -> None:
+def note_full_precision(module: ir.Module, report: Report) -> bool:
     """Runs before fusion too, because a fused op no longer tells what its dots asked for."""
     attributes = module.operation.attributes
-    if FULL_PRECISION not in attributes and any(map(_needs_it, operations(module.operation))):
-        attributes[FULL_PRECISION] = ir.UnitAttr.get()
+    if FULL_PRECISION in attributes or not any(map(_needs_it, operations(module.operation))):
+        return False
+    attributes[FULL_PRECISION] = ir.UnitAttr.get()
+    return True
 
 
 def _needs_it(op: ir.Operation) -> bool:

@@ -35,16 +35,61 @@ def FusionPass : MpsPass<"mps-fusion", "stablehlo.fusion:fuse"> {
   let description = [{
     Works on raw JAX output: it inlines and canonicalises first.
   }];
+  let options = [
+    Option<"tidy", "tidy", "bool", "true", "Canonicalise the result too">,
+    Option<"secondStage", "second-stage", "bool", "true",
+           "Then apply the patterns of benefit 0, which match parts or results of the others">
+  ];
 }
 
 def ExpandPass : MpsPass<"mps-expand", "stablehlo.expand:expand"> {
   let summary = "Replace every mps op with its definition in StableHLO";
 }
 
+def NoteFullPrecisionPass
+    : MpsPass<"mps-note-full-precision", "stablehlo.full_precision:note_full_precision"> {
+  let summary = "Mark a module whose float32 products must keep every bit of their inputs";
+}
+
+def StaticShapesPass
+    : MpsPass<"mps-static-shapes", "stablehlo.legalize.static_shapes:make_shapes_static"> {
+  let summary = "Give ops whose shape operands are constant their static forms";
+}
+
+def FlattenPass : MpsPass<"mps-flatten", "stablehlo.legalize.flatten:flatten"> {
+  let summary = "Leave only tensors: no tuples or futures, and tokens as empty arrays";
+}
+
+def StoreNarrowTypesPass
+    : MpsPass<"mps-store-narrow-types", "stablehlo.legalize.narrow:store_narrow_types"> {
+  let summary = "Hold the types that MLX lacks, such as float8 and int4, in bytes";
+  let description = [{
+    Arithmetic on them is done in a wider type, between two `narrow.convert` ops.
+  }];
+}
+
 def LowerToMlxPass : MpsPass<"lower-to-mlx", "lower:lower"> {
   let summary = "Lower StableHLO and mps ops to MLX calls";
   let description = [{
-    For `metal` and `cuda`, each call that the GPU refuses is marked `mlx.stream = "cpu"`.
+    It first runs `--mps-inline`, `--mps-note-full-precision`, `--mps-static-shapes`,
+    `--mps-flatten` and `--mps-store-narrow-types`, and afterwards `--mlx-channels-last`,
+    `--mps-cleanup` and `--mlx-legalize`.
+  }];
+  let options = [
+    TargetOption,
+    Option<"channelsLast", "channels-last", "bool", "true", "Run --mlx-channels-last">
+  ];
+}
+
+def ChannelsLastPass : MpsPass<"mlx-channels-last", "mlx.channels:keep_channels_last"> {
+  let summary = "Keep the activations between convolutions in MLX's channels-last layout";
+}
+
+def LegalizePass : MpsPass<"mlx-legalize", "mlx.gpu:legalize_for"> {
+  let summary = "Make MLX calls legal on the target";
+  let description = [{
+    Each call that the target's GPU refuses is marked `mlx.stream = "cpu"`, and a view that one of
+    its kernels would misread is made contiguous.
   }];
   let options = [TargetOption];
 }

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 from jaxlib.mlir import ir
 
 from ....dialects import mlx
@@ -15,12 +14,6 @@ from ..driver import apply_elementwise, lowers
 from .elementwise.conversions import converted
 
 _SEVERAL_DEVICES = "it spans several devices; lower the function for one, without pmap or a mesh"
-
-
-@lowers("stablehlo.after_all", "stablehlo.create_token")
-def token(op: ir.OpView, *tokens: Array) -> Array:
-    """Effects run in program order, so a token is only an empty array."""
-    return mlx.constant(np.zeros(0), dtypes.BOOL)
 
 
 @lowers("stablehlo.optimization_barrier", broadcasts=True)

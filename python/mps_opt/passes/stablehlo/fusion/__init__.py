@@ -12,15 +12,16 @@ from ..simplify import canonicalize
 from .notes import kernel_notes
 
 
-def fuse(module: ir.Module, report: Report, *, tidy: bool = True) -> None:
-    fuse_with(module, patterns_in("fusion"), report, tidy=tidy)
+def fuse(module: ir.Module, report: Report, *, tidy: bool, second_stage: bool) -> None:
+    patterns = [p for p in patterns_in("fusion") if second_stage or p.benefit > 0]
+    fuse_with(module, patterns, report, tidy=tidy)
 
 
 def fuse_with(
     module: ir.Module, patterns: Sequence[Pattern], report: Report, *, tidy: bool = True
 ) -> None:
     """Without `tidy`, canonicalising the result is left to the next pass."""
-    note_full_precision(module)
+    note_full_precision(module, report)
     canonicalize(module, report)
     changed = False
     for stage in ([p for p in patterns if p.benefit > 0], [p for p in patterns if p.benefit == 0]):

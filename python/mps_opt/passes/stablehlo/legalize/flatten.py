@@ -2,12 +2,16 @@
 
 from collections.abc import Iterator
 
+import numpy as np
 from jaxlib.mlir import ir
 
+from ....dialects import hlo
 from ....ir import dtypes
 from ....ir.entry import update_signature
 from ....ir.ops import blocks, body, functions, is_unused, producer, splice, terminator, users, walk
 from ....ir.types import TensorType, to_mlir
+from ....rewrite.report import Report
+from ..inline import inline
 
 # After inlining, a tuple or a token starts at a function's argument or at one of these.
 _SOURCES = {
@@ -15,22 +19,26 @@ _SOURCES = {
 }
 
 
-def flatten(module: ir.Module) -> None:
-    """The module is not valid StableHLO afterwards: `after_all`, for one, gives a tensor."""
+def flatten(module: ir.Module, report: Report) -> bool:
+    if changed := len(functions(module)) > 1:
+        inline(module, report)
     for function in functions(module).values():
         if not function.regions[0].blocks:
             continue
         ops = walk(function)
         if any(op.operation.name == "stablehlo.async_start" for op in ops):
             _run_at_once(function)
-            ops = walk(function)
+            ops, changed = walk(function), True
         sources = (op for op in ops if op.operation.name in _SOURCES)
         values = [*body(function).arguments, *(x for op in sources for x in op.results)]
         types = {x.type for x in values}
         if any(isinstance(each, ir.TupleType) for each in types):
             _take_tuples_apart(function)
+            changed = True
         if any(_is_token(leaf) for each in types for leaf in _leaf_types(each)):
             _retype_tokens(function)
+            changed = True
+    return changed
 
 
 def _run_at_once(function: ir.OpView) -> None:
@@ -52,11 +60,20 @@ def _is_token(value_type: ir.Type) -> bool:
 
 
 def _retype_tokens(function: ir.OpView) -> None:
-    empty = to_mlir(TensorType((0,), dtypes.BOOL))
+    """Effects run in program order, so a token is only an empty array."""
+    nothing = np.zeros(0, dtypes.BOOL)
+    empty = to_mlir(TensorType(nothing.shape, nothing.dtype))
     for op in [function, *walk(function)]:
+        if any(_is_token(x.type) or x.type == empty for x in (*op.operands, *op.results)):
+            _drop_attribute(op, "operand_layouts")
+            _drop_attribute(op, "result_layouts")
         for value in [*op.results, *(x for block in blocks(op) for x in block.arguments)]:
             if _is_token(value.type):
                 value.set_type(empty)
+        if op.operation.name in ("stablehlo.after_all", "stablehlo.create_token"):
+            with ir.InsertionPoint(op), op.location:
+                op.result.replace_all_uses_with(hlo.constant(nothing, dtypes.BOOL).value)
+            op.erase()
     _update_signature(function)
 
 

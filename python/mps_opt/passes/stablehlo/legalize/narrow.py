@@ -18,6 +18,7 @@ from ....ir.constants import dense_attribute, read_constant
 from ....ir.locations import describe
 from ....ir.ops import DECLARED_DTYPE, attr, blocks, body, functions, terminator, walk
 from ....ir.types import NotAStaticTensorError, TensorType, from_mlir, to_mlir, type_of
+from ....rewrite.report import Report
 
 _MOVING = (
     "all_gather all_to_all broadcast broadcast_in_dim collective_broadcast collective_permute "
@@ -39,8 +40,8 @@ WIDTH_DEPENDENT = (".mulhi", ".next_after", ".rng", "_callback")
 Declared = dict[ir.Value, np.dtype]
 
 
-def store_narrow_types(module: ir.Module) -> None:
-    narrow_dtype = functools.cache(_narrow_dtype)
+def store_narrow_types(module: ir.Module, report: Report) -> bool:
+    narrow_dtype, changed = functools.cache(_narrow_dtype), False
     for function in functions(module).values():
         ops = walk(function)
         values = [result for op in ops for result in op.results]
@@ -48,6 +49,8 @@ def store_narrow_types(module: ir.Module) -> None:
         declared = {v: dtype for v in values if (dtype := narrow_dtype(v.type)) is not None}
         if declared:
             _store_in(function, ops, declared)
+            changed = True
+    return changed
 
 
 def _narrow_dtype(mlir_type: ir.Type) -> np.dtype | None:
