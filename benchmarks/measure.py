@@ -18,7 +18,6 @@ import numpy as np
 from examples.backends import Backend
 
 import mps_opt
-import mps_opt.runtime  # Gives all MLX code in this process the same BLAS.
 
 from .calls import primitives
 from .workload import Run, Workload

@@ -6,7 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 # As `import jax` does, but we may load jaxlib first. Without it XLA logs every device it finds.
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
+# On CUDA, MLX raises after a few hundred different graphs or convolutions unless told not to.
+os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
 
+from . import blas
 from .api import compile, explain, optimize
 from .errors import ArgumentError, InvalidModuleError, MpsOptError, UnsupportedError
 
@@ -15,6 +18,8 @@ if TYPE_CHECKING:
     from .hook.jit import jit
     from .hook.transfer import to_jax, to_mlx
     from .runtime.executable import Executable
+
+blas.load_openblas()
 
 __version__ = "0.1.0"
 __all__ = [

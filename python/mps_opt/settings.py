@@ -14,6 +14,7 @@ _RUNTIME_SWITCHES = (
     "MPS_OPT_GPU_CAPTURE",
     "MPS_OPT_NO_OPENBLAS",
     "MPS_OPT_TRACEBACK",
+    "MPS_OPT_WIRED_LIMIT_BYTES",
 )
 
 
@@ -58,6 +59,10 @@ def openblas_wanted() -> bool:
 
 def buffer_cache_limit() -> int | None:
     return _byte_count("MPS_OPT_CACHE_LIMIT_BYTES")
+
+
+def wired_limit() -> int | None:
+    return _byte_count("MPS_OPT_WIRED_LIMIT_BYTES")
 
 
 def gpu_capture_path() -> str | None:

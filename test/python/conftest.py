@@ -2,6 +2,8 @@ import os
 
 import pytest
 
+import mps_opt  # noqa: F401  Before any test imports MLX, which then gets OpenBLAS.
+
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
 
 

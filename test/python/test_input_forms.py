@@ -41,6 +41,7 @@ FILES = {
     "utf16": TEXT.replace("\n", "\r\n").encode("utf-16"),
     "utf16_be": codecs.BOM_UTF16_BE + TEXT.encode("utf-16-be"),
     "utf16_unmarked": TEXT.encode("utf-16-le"),
+    "utf16_be_unmarked": TEXT.encode("utf-16-be"),
     "utf32": TEXT.encode("utf-32"),
     "windows_1252": f"// Déjà vu\n{TEXT}".encode("cp1252"),
     "debug_locations": LOWERED.as_text(debug_info=True).encode(),
@@ -115,7 +116,7 @@ def test_mps_opt_reads_an_export_without_jax_or_mlx(tmp_path):
         "import sys; from mps_opt.tools.opt import main; status = main(sys.argv[1:]);"
         "sys.exit(status or {'jax', 'mlx'} & sys.modules.keys() or 0)"
     )
-    command = [sys.executable, "-c", script, path, "--mps-pipeline"]
+    command = [sys.executable, "-c", script, path, "--mps-pipeline=target=metal"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert (done.returncode, done.stderr) == (0, "")
     assert "mlx.multiply" in done.stdout

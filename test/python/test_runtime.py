@@ -1,7 +1,6 @@
-"""When kernels are compiled, threads, BLAS and the device's switches."""
+"""When kernels are compiled, threads, and the device's switches."""
 
 import _thread
-import ctypes.util
 import io
 import os
 import queue
@@ -158,22 +157,6 @@ def test_results_outlive_their_threads_and_the_process_exits_cleanly():
         assert [both(x)[0, 0] for _ in range(10)] == [2] * 10
     """
     assert run_python(code, MPS_OPT_COMPILE_KERNELS="always").stderr == ""
-
-
-@pytest.mark.skipif(not ctypes.util.find_library("openblas"), reason="OpenBLAS is not installed")
-@pytest.mark.skipif(sys.platform != "linux", reason="MLX uses Accelerate")
-def test_openblas_serves_mlx_alone_whichever_is_imported_first():
-    code = """
-        import ctypes, os, pathlib, mlx.core as mx
-        from mps_opt.runtime import blas
-        assert "libopenblas" not in pathlib.Path("/proc/self/maps").read_text()
-        del os.environ["MPS_OPT_NO_OPENBLAS"]
-        assert blas.use_openblas() and not hasattr(ctypes.CDLL(None), "cblas_sgemm")
-        for dtype in (mx.float32, mx.float64, mx.complex64):
-            x = mx.array([[1, 2], [3, 4]]).astype(dtype)
-            assert (x @ x.T).tolist() == [[5, 11], [11, 25]]
-    """
-    run_python(code, MPS_OPT_NO_OPENBLAS=1)
 
 
 def test_the_buffer_cache_limit(monkeypatch):

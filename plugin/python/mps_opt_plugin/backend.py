@@ -1,5 +1,8 @@
 """What the C++ layer calls to compile, run and transfer. src/backend.h is the other side."""
 
+import mps_opt  # noqa: F401  Before MLX, which then gets OpenBLAS.
+
+# isort: split
 import mlx.core as mx
 import numpy as np
 

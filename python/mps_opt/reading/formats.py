@@ -1,6 +1,6 @@
 """Tells the forms of input apart: text in its encodings, bytecode, a serialised jax.export."""
 
-import codecs
+import json
 import re
 import struct
 from typing import NamedTuple
@@ -10,12 +10,6 @@ from ..errors import InvalidModuleError
 BYTECODE_MAGIC = b"ML\xefR"
 HOW_TO_GET_STABLEHLO = "get StableHLO with jax.jit(f).lower(*args).as_text()"
 
-# UTF-32 comes first, because one of its marks begins like one of UTF-16's.
-_BYTE_ORDER_MARKS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
-_WITHOUT_MARK = {"utf-16-le": rb"([^\0]\0){2}", "utf-16-be": rb"(\0[^\0]){2}"}
 _OTHER_LANGUAGES = {
     "HLO text": r"\s*(HloModule\s|ENTRY\s)",
     "a jaxpr": r"\s*(let\s[^\n]*)?\{\s*(\x1b\[[\d;]*m)*lambda\b",
@@ -32,19 +26,13 @@ class Export(NamedTuple):
 
 def decode(data: bytes, name: str) -> str | bytes:
     """The text in `data`, or `data` itself if it holds bytecode."""
-    if data.startswith(BYTECODE_MAGIC):
+    if data.startswith(BYTECODE_MAGIC) or (b"\0" in data[:8] and BYTECODE_MAGIC in data):
         return data
-    marked = [key for key, marks in _BYTE_ORDER_MARKS.items() if data.startswith(marks)]
-    guessed = [key for key, start in _WITHOUT_MARK.items() if re.match(start, data)]
-    if not marked and b"\0" in data[:8] and BYTECODE_MAGIC in data:
-        return data
-    encoding = next(iter(marked + guessed), "utf-8")
     try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError:
-        if encoding != "utf-8":
-            raise InvalidModuleError(f"the file is not valid {encoding}", f"{name}:0:0") from None
-        text = data.decode("latin-1")  # MLIR's own syntax is ASCII, so this is in a comment.
+        # Like JSON, MLIR's syntax is ASCII. A stray byte can only be in a comment or a string.
+        text = data.decode(json.detect_encoding(data), "surrogateescape")
+    except UnicodeDecodeError as error:
+        raise InvalidModuleError(f"the file is not valid {error.encoding}", f"{name}:0:0") from None
     if "\0" in text:
         raise InvalidModuleError(
             "this is neither MLIR text nor bytecode, nor a serialised jax.export; "

@@ -1,6 +1,6 @@
-"""Executes emitted source on MLX. The only layer that imports it."""
+"""Executes emitted source on MLX."""
 
-from . import blas, device
+from . import device
 
-blas.use_openblas()
 device.limit_buffer_cache()
+device.warn_of_slow_installation()

@@ -1,15 +1,17 @@
-"""The switches that act on MLX's device: its buffer cache, and GPU captures."""
+"""The switches that act on MLX's device: its stream, its memory, and GPU captures."""
 
 import atexit
 import functools
+import importlib.metadata
 import sys
 import threading
+import warnings
 from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
 
-from .. import settings
+from .. import blas, settings
 from .tiering import Tiered
 
 # A trace records every buffer, so a few steps of a real model already take gigabytes.
@@ -19,6 +21,38 @@ CAPTURED_CALLS = 8
 def limit_buffer_cache() -> None:
     if (limit := settings.buffer_cache_limit()) is not None:
         mx.set_cache_limit(limit)
+
+
+def warn_of_slow_installation() -> None:
+    """Says how to mend an installation that computes the right numbers, only far more slowly."""
+    if mx.is_available(mx.gpu):
+        return
+    for name in ("mlx-cuda-12", "mlx-cuda-13"):
+        for package in importlib.metadata.distributions(name=name):
+            warnings.warn(
+                f"{name} is installed, but MLX runs on the CPU. If this machine has a GPU, mlx-cpu "
+                "has replaced the library: "
+                f"pip install --force-reinstall --no-deps {name}=={package.version}",
+                stacklevel=1,
+            )
+    if blas.came_too_late():
+        warnings.warn(
+            "MLX was imported before mps_opt, so its matmuls use the slow reference BLAS. Import "
+            f"mps_opt first, or set LD_PRELOAD={blas.LIBRARY}; MPS_OPT_NO_OPENBLAS=1 hides this",
+            stacklevel=1,
+        )
+
+
+@functools.cache
+def wire_memory() -> None:
+    """Has macOS keep MLX's buffers resident. It would otherwise page weights out between calls."""
+    if not mx.metal.is_available() or (limit := settings.wired_limit()) == 0:
+        return
+    ceiling = int(mx.device_info(mx.gpu)["max_recommended_working_set_size"])
+    mx.synchronize()  # The limit must not change under running kernels.
+    previous = mx.set_wired_limit(min(limit or ceiling, ceiling))
+    if previous and limit is None:
+        mx.set_wired_limit(previous)  # The program has made its own choice.
 
 
 def with_capture(main: Tiered) -> Tiered:

@@ -1,9 +1,5 @@
 """The MLX backends that code can be lowered for."""
 
-import functools
-import importlib.metadata
-import sys
-
 from jaxlib.mlir import ir
 
 from .. import settings
@@ -17,7 +13,7 @@ def resolve_target(target: str) -> Target:
     if target == "auto":
         target = settings.default_target()
     if target == "auto":
-        return TARGETS[_installed_backend()]
+        return TARGETS[_running_backend()]
     if target not in TARGETS:
         raise MpsOptError(f"the target must be auto, {', '.join(TARGETS)}; got '{target}'")
     return TARGETS[target]
@@ -28,12 +24,10 @@ def lowered_target(module: ir.Module) -> Target | None:
     return TARGETS.get(attr(module.operation, TARGET))
 
 
-@functools.cache
-def _installed_backend() -> str:
-    """Asks the package metadata, because the compiler never imports MLX."""
-    if sys.platform == "darwin":
-        return "metal"
-    for name in ("mlx-cuda-13", "mlx-cuda-12", "mlx-cuda"):
-        if any(True for _ in importlib.metadata.distributions(name=name)):
-            return "cuda"
-    return "cpu"
+def _running_backend() -> str:
+    """Where MLX's calls go now. Only MLX knows, so this is the compiler's one use of it."""
+    import mlx.core as mx
+
+    if mx.default_device() != mx.gpu:
+        return "cpu"
+    return "metal" if mx.metal.is_available() else "cuda"
