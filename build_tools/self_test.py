@@ -1,10 +1,14 @@
-"""Records the set that `mps-run --self-test` replays. Its expected results are XLA's."""
+"""Records the set that `mps-run --self-test` replays. Its expected results are XLA's.
 
+It brings the recording up to date: what is in it stays, and what is new is recorded and replayed.
+"""
+
+import argparse
 import contextlib
 import fnmatch
 import functools
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +23,13 @@ from mps_opt.checking.engine import run_on_mlx
 from mps_opt.checking.reference import Reference, run_on_xla
 from mps_opt.checking.xla import XlaError
 from mps_opt.ir import dtypes
+from mps_opt.ir.ops import walk
 from mps_opt.ir.types import TensorType
+from mps_opt.passes import pipeline
+from mps_opt.passes.lower.driver import LOWERINGS
+from mps_opt.passes.patterns import patterns_in
+from mps_opt.registry import import_submodules
+from mps_opt.rewrite.report import Report
 
 from .op_examples import EXAMPLES, example_module
 
@@ -29,7 +39,8 @@ TYPES = [dtypes.F32, dtypes.BF16, dtypes.I32, dtypes.U8, dtypes.I64, dtypes.BOOL
 # The ops that have a kernel of their own for each type. The others get two types.
 IN_ALL_TYPES = """add convert convolution divide dot_general dynamic_update_slice gather iota
     maximum power reduce reduce_window remainder scatter shift_right_arithmetic sign sort top_k"""
-# Rows of the table of cases in test/python, which bring every fusion and factorisation.
+# Rows of the table of cases in test/python, chosen for their types and odd values. A fusion or
+# a fused op that none of them reaches gets a row by itself.
 ROWS = """
     activations/gelu_*_f32 activations/gelu_*_bf16 activations/s*_bf16 activations/relu_f32
     activations/logaddexp_f32 attention/plain_f16 attention/in_a_loop linear/bias_*
@@ -45,14 +56,16 @@ ROWS = """
 """
 
 
-def one_op_programs() -> Iterator[Program]:
+def one_op_programs(kept: Container[str]) -> Iterator[Program]:
     for name in EXAMPLES:
         most = len(TYPES) if name.partition(".")[2] in IN_ALL_TYPES.split() else 2
         found: dict[str, Program] = {}
         for dtype in TYPES:
             text, types = example_module(name, dtype)
             with contextlib.suppress(mps_opt.InvalidModuleError, mps_opt.UnsupportedError):
-                if len(found) < most and mps_opt.optimize(text, lower=True):
+                if len(found) < most and (
+                    f"{name} {dtype}" in kept or mps_opt.optimize(text, lower=True)
+                ):
                     arrays = [_awkward(t, position) for position, t in enumerate(types)]
                     if name == "chlo.digamma":  # Versions of jaxlib differ on its pole at 0.
                         arrays = [np.where(x == 0, 4, x).astype(dtype) for x in arrays]
@@ -73,15 +86,46 @@ def _awkward(tensor_type: TensorType, position: int) -> np.ndarray:
     return np.resize(np.roll(values, 5 * position), shape).astype(dtype)
 
 
-def table_rows() -> Iterator[Program]:
+def table_of_cases() -> dict[str, Any]:
     sys.path.append(str(Path(__file__).parents[1] / "test/python"))
     from cases import all_cases  # type: ignore[import-not-found]
 
-    cases = all_cases()
+    return all_cases()
+
+
+def listed_rows(table: dict[str, Any]) -> Iterator[str]:
     for pattern in ROWS.split():
-        if not (names := fnmatch.filter(cases, pattern)):
+        if not (names := fnmatch.filter(table, pattern)):
             raise LookupError(f"the table of cases has no {pattern}")
-        yield from ((name, cases[name].text(), cases[name].arrays()) for name in names)
+        yield from names
+
+
+def reached_by(text: str) -> set[str]:
+    """The patterns that fire on a module, and the ops that are left to be lowered."""
+    module, report = load(text), Report()
+    pipeline.optimize(module, report)
+    return {*report.hits, *(op.operation.name for op in walk(module.operation))}
+
+
+def rows_for_the_rest(table: dict[str, Any], texts: list[str]) -> Iterator[str]:
+    """A row for each fusion and each lowering of a fused op that `texts` do not reach."""
+    import_submodules("mps_opt.passes.lower.ops")
+    wanted = {pattern.name for pattern in patterns_in("fusion")}
+    wanted |= {name for name in LOWERINGS if name.startswith("mps.")}
+    wanted = wanted.difference(*map(reached_by, texts))
+    while wanted:
+        goal = min(wanted)
+        op = goal if goal.startswith("mps.") else f"mps.{goal}"
+        likeliest_first = sorted(
+            table, key=lambda name: (not table[name].fused.get(op), not table[name].fused)
+        )
+        for name in likeliest_first:
+            if goal in (reached := reached_by(table[name].text())):
+                break
+        else:
+            raise LookupError(f"no row of the table of cases reaches {goal}")
+        wanted -= reached
+        yield name
 
 
 def _attention(q: jax.Array, k: jax.Array, v: jax.Array, mask: jax.Array, hide: Any) -> jax.Array:
@@ -136,11 +180,26 @@ def recorded(name: str, text: str, arrays: list[np.ndarray], optimize: bool) -> 
 
 
 def main() -> int:
-    fused = [*table_rows(), *metal_attention()]
-    cases = [recorded(*program, optimize=False) for program in one_op_programs()]
-    cases += [recorded(*program, optimize=True) for program in fused]
+    parser = argparse.ArgumentParser(prog="python -m build_tools.self_test", description=__doc__)
+    parser.add_argument(
+        "--afresh", metavar="NAMES", default="", help="record these again; '*' stands for any text"
+    )
+    afresh, table = parser.parse_args().afresh, table_of_cases()
+    old = [] if afresh == "*" else fixtures.read(replay.SELF_TEST)
+    kept = {case.name: case for case in old if not fnmatch.fnmatch(case.name, afresh)}
+
+    def case_of(program: Program, optimize: bool) -> fixtures.Recorded:
+        return kept.get(program[0]) or recorded(*program, optimize=optimize)
+
+    def row(name: str) -> fixtures.Recorded:
+        return kept.get(name) or recorded(name, table[name].text(), table[name].arrays(), True)
+
+    fused = [*map(row, listed_rows(table)), *(case_of(each, True) for each in metal_attention())]
+    fused += map(row, rows_for_the_rest(table, [case.module for case in fused]))
+    cases = [*(case_of(program, False) for program in one_op_programs(kept)), *fused]
     replay.SELF_TEST.write_bytes(fixtures.to_bytes(cases))
-    return not replay.report(cases)
+    new = [case for case in cases if case.name not in kept]
+    return bool(new) and not replay.report(new)
 
 
 if __name__ == "__main__":

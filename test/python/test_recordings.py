@@ -112,8 +112,9 @@ def test_the_self_test_passes_and_covers_every_lowering_and_fusion(monkeypatch):
     context = new_context()
     is_known = lambda op: op.startswith(("mps.", "narrow.")) or context.is_registered_operation(op)  # noqa: E731
     context.load_all_available_dialects()
-    assert set(filter(is_known, LOWERINGS)) - seen == set(ALWAYS_REFUSED)
-    assert {pattern.name for pattern in patterns_in("fusion")} <= seen
+    advice = "run `python -m build_tools.self_test`"
+    assert set(filter(is_known, LOWERINGS)) - seen == set(ALWAYS_REFUSED), advice
+    assert {pattern.name for pattern in patterns_in("fusion")} <= seen, advice
     assert replay.SELF_TEST.stat().st_size < 300_000
 
 
