@@ -13,7 +13,7 @@ from examples.smollm2 import model as smollm2
 from examples.train.__main__ import train
 from examples.train.model import Sorter
 
-from mps_opt.runtime import building
+from mps_opt import compiler
 
 
 def generate(model, backend):
@@ -31,8 +31,10 @@ def losses(backend):
     ids=["gpt2", "smollm2", "train"],
 )
 def test_same_results_and_fusions(example, monkeypatch):
-    programs, emit = [], building.emit
-    monkeypatch.setattr(building, "emit", lambda m: programs.append(emit(m)) or programs[-1])
+    programs, emit = [], compiler.emit
+    monkeypatch.setattr(
+        compiler, "emit", lambda m, **k: programs.append(emit(m, **k)) or programs[-1]
+    )
 
     def run(backend):
         programs.clear()

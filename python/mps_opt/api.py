@@ -6,37 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from jaxlib.mlir import ir
 
-from .dialects.verifier import check_dialects
-from .ir.context import working_on
-from .ir.dumps import dump_module
-from .ir.entry import select_entry
-from .passes import pipeline
-from .passes.manager import run_pass
-from .passes.stablehlo.specialize import resolve_inner_shapes
-from .reading.reader import read_module
-from .reading.sharding import remove_sharding
-from .rewrite.report import Explanation, Report
-from .targets.legality import verify
+from . import compiler
+from .compiler import Options, load
+from .rewrite.report import Explanation
 
 if TYPE_CHECKING:
     from .runtime.executable import Executable
-
-
-def load(module: Any, *, entry: str | None = None, allow_unregistered: bool = True) -> ir.Module:
-    """A verified private copy of `module`. With `entry`, only that function and its callees.
-
-    Ops of unknown dialects pass by default, so that the lowering can name them all.
-    """
-    copy = read_module(module)
-    with working_on(copy):
-        dump_module(copy, "input")
-        if not allow_unregistered:
-            check_dialects(copy)
-        verify(copy)
-        remove_sharding(copy)
-        if entry is not None:
-            select_entry(copy, entry)
-        return resolve_inner_shapes(copy)
 
 
 def optimize(
@@ -48,18 +23,14 @@ def optimize(
     path of any of these, an `ir.Module`, a `jax.stages.Lowered` or a `jax.export.Exported`.
     With `entry`, only that function is kept.
     """
-    copy, report = load(module, entry=entry), Report()
-    pipeline.optimize(copy, report)
-    if lower:
-        pipeline.lower(copy, report, target=target)
+    copy = load(module, entry=entry)
+    compiler.run_pipeline(copy, Options(target=target), "mlx" if lower else "fused")
     return copy
 
 
 def explain(module: Any, *, entry: str | None = None) -> Explanation:
     """What fusion makes of `module`, and why it declines each near miss. Print it, or iterate."""
-    copy, report = load(module, entry=entry), Report(explain=True)
-    run_pass("mps-fusion", copy, report)
-    return Explanation(report.remarks)
+    return compiler.explain(load(module, entry=entry))
 
 
 def compile(
@@ -75,7 +46,7 @@ def compile(
     `callbacks[i]` is the Python function that the module's host callback number `i` calls. A
     `jax.stages.Lowered` brings its own, and the closed-over arrays that JAX made arguments.
     """
-    from .runtime.building import Options, build
+    from .hook.building import build
     from .runtime.executable import Host
 
     host = Host()
@@ -85,4 +56,4 @@ def compile(
         host = host_of(module)
     if callbacks is not None:
         host = host._replace(callbacks=callbacks)
-    return build(module, Options(optimize, target, entry), host, lambda m: load(m, entry=entry))
+    return build(module, Options(optimize, target, entry), host)

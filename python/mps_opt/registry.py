@@ -15,6 +15,6 @@ def import_submodules(package: str) -> None:
 
 
 def named_function(package: str, name: str) -> Callable[..., Any]:
-    """The function that `module:function` names inside `package`."""
+    """The function that `module:function` names inside `package`, or with a dot, beside it."""
     module, _, function = name.partition(":")
-    return getattr(importlib.import_module(f"{package}.{module}"), function)
+    return getattr(importlib.import_module(f".{module}", package), function)

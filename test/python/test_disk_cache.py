@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import pytest
 
 import mps_opt
-from mps_opt.runtime import building, disk_cache
+from mps_opt import compiler, disk_cache
 from support.case import normal
 from support.trees import assert_same
 
@@ -37,8 +37,8 @@ def folder(tmp_path, monkeypatch):
 
 @pytest.fixture
 def compilations(monkeypatch):
-    seen, emit = [], building.emit
-    monkeypatch.setattr(building, "emit", lambda module: seen.append(1) or emit(module))
+    seen, emit = [], compiler.emit
+    monkeypatch.setattr(compiler, "emit", lambda m, **k: seen.append(1) or emit(m, **k))
     return seen
 
 

@@ -14,12 +14,11 @@ from jaxlib.mlir import ir
 
 import mps_opt
 from mps_opt.dialects import mlx
-from mps_opt.emitter import emit
 from mps_opt.emitter.constants import exact_literal
 from mps_opt.ir import dtypes
 from mps_opt.passes.mlx.outline import partition
 from mps_opt.runtime.arrays import TO_MLX_DTYPE, to_mlx, to_numpy
-from support.sources import assert_clean_under_ruff, built, call_main, imported, standalone
+from support.sources import assert_clean_under_ruff, built, call_main, emit, imported, standalone
 
 
 def translated(fn, *arrays):

@@ -6,7 +6,7 @@ import pytest
 from jax import lax
 
 import mps_opt
-from mps_opt.runtime import building
+from mps_opt import compiler
 from support.case import normal
 from support.trees import assert_same
 
@@ -84,7 +84,7 @@ def test_a_nested_call_is_inlined():
 def test_a_second_gradient_compiles_nothing(monkeypatch):
     gradient = jax.grad(mps_opt.jit(lambda w: layer(w, X).sum()))
     first = gradient(W)
-    monkeypatch.delattr(building, "emit")
+    monkeypatch.delattr(compiler, "emit")
     assert_same(gradient(W), first)
 
 

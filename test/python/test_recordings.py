@@ -11,14 +11,13 @@ import pytest
 from build_tools.op_examples import ALWAYS_REFUSED
 
 import mps_opt
+from mps_opt import compiler
 from mps_opt.api import load
 from mps_opt.checking import fixtures, replay
 from mps_opt.ir.context import new_context
-from mps_opt.passes import pipeline
 from mps_opt.passes.lower.driver import LOWERINGS
 from mps_opt.passes.patterns import patterns_in
 from mps_opt.registry import import_submodules
-from mps_opt.rewrite.report import Report
 from mps_opt.targets.fast_kernels import attention_kernel_miss
 from mps_opt.tools import run
 from support.tools import only_error, run_tool
@@ -89,20 +88,20 @@ def test_a_strange_manifest_is_refused_and_never_overwritten(tmp_path, change, m
 
 def test_the_self_test_passes_and_covers_every_lowering_and_fusion(monkeypatch):
     import_submodules("mps_opt.passes.lower.ops")
-    seen, optimize = set(), pipeline.optimize
+    seen, run_pass = set(), compiler.run_pass
 
     def watched(name, function, *arguments, **keywords):
         seen.add(name)
         return function(*arguments, **keywords)
 
-    def optimize_and_watch(module, report):
-        optimize(module, report)
+    def run_and_watch(flag, module, report, **options):
+        run_pass(flag, module, report, **options)
         seen.update(report.hits)
 
     for name, lowering in LOWERINGS.items():
         function = functools.partial(watched, name, lowering.function)
         monkeypatch.setitem(LOWERINGS, name, lowering._replace(function=function))
-    monkeypatch.setattr(pipeline, "optimize", optimize_and_watch)
+    monkeypatch.setattr(compiler, "run_pass", run_and_watch)
     monkeypatch.setenv("MPS_OPT_DISK_CACHE_BYTES", "0")
     outcome = mps_run("--self-test", "--target=metal")
     assert outcome.status == 0, re.findall(".*FAILED.*", outcome.text) or outcome.errors
@@ -122,7 +121,7 @@ def test_the_self_test_reaches_the_attention_kernels_of_metal():
     cases = [case for case in fixtures.read(replay.SELF_TEST) if " attention " in case.name]
     queries = set()
     for case in cases:
-        pipeline.optimize(module := load(case.module), Report())
+        compiler.run_pipeline(module := load(case.module), compiler.Options(), "fused")
         (operands,) = re.findall(r'"mps.fused_attention".* : \((.*)\) ->', str(module))
         q, k, v = (
             tuple(map(int, shape.split("x")))

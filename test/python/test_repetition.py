@@ -7,10 +7,9 @@ import numpy as np
 import pytest
 from jaxlib.mlir import ir
 
-from mps_opt.emitter import emit
 from mps_opt.emitter.syntax import lines_of, string
 from mps_opt.emitter.trees import written
-from support.sources import built, call_main, imported
+from support.sources import built, call_main, emit, imported
 
 DEPTH = 5
 OPERATORS = [operator.add, operator.sub, operator.mul, operator.xor]

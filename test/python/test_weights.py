@@ -9,6 +9,7 @@ from jax import lax
 
 import mps_opt
 from support.case import integers, normal
+from support.sources import call_main, imported_export
 
 X, IMAGES = normal(3, 128), normal(1, 6, 6, 16)
 W, OTHER, KERNEL = map(jnp.asarray, [normal(128, 64), normal(128, 64, seed=1), normal(3, 3, 16, 8)])
@@ -88,3 +89,26 @@ def test_a_result_cannot_change_what_is_prepared():
     jitted = mps_opt.jit(lambda x: jnp.exp(W))
     jitted(mx.array(X))[0] = 0
     np.testing.assert_allclose(jitted(mx.array(X)), np.exp(W), rtol=1e-4)
+
+
+def test_an_export_prepares_its_weights_too(tmp_path):
+    source = (mps_opt.export(quantized, X, path=tmp_path) / "model.py").read_text()
+    assert ".view(" in source.partition("def quantized")[0]
+    assert ".view(" not in source.partition("def quantized")[2]
+    (got,) = call_main(imported_export(tmp_path), X)
+    np.testing.assert_allclose(got, quantized(X), atol=1e-3)
+
+
+def test_weights_are_prepared_beside_a_token():
+    def noisy(x):
+        jax.debug.callback(lambda: None, ordered=True)
+        return x @ jnp.exp(W)
+
+    assert "mx.exp(" in parts(noisy, X)[0]
+    np.testing.assert_allclose(mps_opt.jit(noisy)(X), X @ jnp.exp(W), atol=1e-3)
+
+
+def test_a_stored_stage_takes_its_weights_as_arguments():
+    text = mps_opt.jit(lambda x: x @ jnp.exp(W)).lower(X).fused
+    assert "mps.fixed" in text
+    np.testing.assert_allclose(mps_opt.compile(text)(OTHER, X)[0], X @ jnp.exp(OTHER), atol=1e-3)

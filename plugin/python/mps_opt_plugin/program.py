@@ -10,13 +10,12 @@ import mlx.core as mx
 from jaxlib.mlir import ir
 
 from mps_opt import UnsupportedError
-from mps_opt.api import load
+from mps_opt.artifact import Artifact
+from mps_opt.compiler import Options, compile_artifact, compiler_lock, load
 from mps_opt.ir.context import new_context
 from mps_opt.ir.ops import attr, entry_function
 from mps_opt.ir.types import from_mlir
 from mps_opt.reading.reader import Buffer
-from mps_opt.runtime.artifact import Artifact
-from mps_opt.runtime.building import Options, build_artifact, compiler_lock
 from mps_opt.runtime.executable import Executable, Host
 
 from . import evaluation
@@ -59,7 +58,7 @@ class Program:
             self.donated, self.outputs = _read_signature(main)
             self._slices = results_that_may_be_slices(main)
             self._host = Host(callbacks_of(module))
-            artifact = build_artifact(buffer, Options(), lambda _: module)
+            artifact = compile_artifact(buffer, Options(), loaded=module)
         if not isinstance(artifact, Artifact):
             raise UnsupportedError(f"{self.name} has dynamic shapes")
         self.source = artifact.source

@@ -1,57 +1,68 @@
 """Arguments whose values never change: the arrays that a JAX function closes over.
 
-JAX passes all but the smallest as arguments. Fusion may still read the masks and the rope tables
-among them. Nothing else does, so weights stay out of the program.
+JAX passes all but the smallest as arguments, and each gets the attribute `mps.fixed`. Fusion may
+read the masks and the rope tables among them. Nothing else does, so weights stay out of the
+program. As with MLIR's resources, the attribute is a key, and the module's context has the data.
 """
 
-import contextlib
-from collections.abc import Callable, Iterator, Mapping
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 
 import numpy as np
 from jaxlib.mlir import ir
 
 from ..ir import dtypes
-from ..ir.ops import is_public
+from ..ir.context import resources_of
+from ..ir.ops import attr, body, entry_function
 from ..ir.types import type_of
+
+FIXED = "mps.fixed"
 
 Reader = Callable[[], np.ndarray]
 
 
 @dataclass
 class FixedArguments:
-    by_position: Mapping[int, Reader]
+    by_position: Mapping[int, Reader] = field(default_factory=dict)
     # Whether the program may now be right for these values only.
     were_read: bool = False
 
 
-_current: ContextVar[FixedArguments | None] = ContextVar("fixed arguments", default=None)
+def fix_arguments(module: ir.Module, fixed: FixedArguments) -> None:
+    """Marks these arguments of the entry function as fixed, and no others."""
+    function = entry_function(module)
+    if not fixed.by_position and not any(FIXED in each for each in attr(function, "arg_attrs", ())):
+        return
+    resources_of(module.context)[FIXED] = fixed
+    described = attr(function, "arg_attrs") or [()] * len(body(function).arguments)
+    with module.context:
+        marks = [{a.name: a.attr for a in each if a.name != FIXED} for each in described]
+        for position in fixed.by_position:
+            marks[position][FIXED] = ir.IntegerAttr.get(ir.IntegerType.get_signless(64), position)
+        function.attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, marks)))
 
 
-@contextlib.contextmanager
-def fixing(by_position: Mapping[int, Reader]) -> Iterator[FixedArguments]:
-    """Lets patterns read these arguments of the module's one public function."""
-    fixed = FixedArguments(by_position)
-    token = _current.set(fixed)
-    try:
-        yield fixed
-    finally:
-        _current.reset(token)
+def is_fixed(argument: ir.BlockArgument) -> bool:
+    return _key(argument) is not None
 
 
 def could_be_table(argument: ir.BlockArgument) -> bool:
-    fixed, function = _current.get(), argument.owner.owner
-    if fixed is None or argument.arg_number not in fixed.by_position:
-        return False
-    if function.operation.name != "func.func" or not is_public(function):
+    fixed = resources_of(argument.context).get(FIXED)
+    if fixed is None or _key(argument) not in fixed.by_position:
         return False
     shape, dtype = type_of(argument)
     return dtype in dtypes.MLX_DTYPES and (len(shape) > 1 or not dtypes.is_float(dtype))
 
 
 def read(argument: ir.BlockArgument) -> np.ndarray:
-    fixed = _current.get()
-    assert fixed is not None
+    fixed = resources_of(argument.context)[FIXED]
     fixed.were_read = True
-    return np.asarray(fixed.by_position[argument.arg_number](), type_of(argument).dtype)
+    return np.asarray(fixed.by_position[_key(argument)](), type_of(argument).dtype)
+
+
+def _key(argument: ir.BlockArgument) -> int | None:
+    function = argument.owner.owner
+    if function.operation.name != "func.func" or "arg_attrs" not in function.attributes:
+        return None
+    marks = function.attributes["arg_attrs"][argument.arg_number]
+    return getattr(marks[FIXED], "value", 0) if FIXED in marks else None

@@ -8,12 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from jaxlib.mlir import ir
 
-from ..api import load
+from ..compiler import Options, Stage, load, run_pipeline
 from ..ir.context import working_on
 from ..ir.entry import set_results
 from ..ir.locations import describe
 from ..ir.ops import attr, blocks, body, entry_function, splice
-from ..passes import pipeline
 from ..rewrite.report import Report
 from .engine import run_on_mlx
 from .reference import Reference, inlined, run_on_xla
@@ -35,10 +34,9 @@ def blame(reference: Reference, target: str = "auto") -> Culprit:
 
     if is_wrong(reference.module):
         return _first_wrong_op(inlined(reference.module), reference.arrays, target)
-    optimize = functools.partial(_rewritten, reference.module, pipeline.optimize)
+    optimize = functools.partial(_rewritten, reference.module, target, None, "fused")
     if (found := _first_wrong_rewrite(optimize, is_wrong)) is None:
-        lower = functools.partial(pipeline.lower, target=target)
-        tune = functools.partial(_rewritten, optimize(None)[0], lower)
+        tune = functools.partial(_rewritten, optimize(None)[0], target, "fused", "mlx")
         if (found := _first_wrong_rewrite(tune, is_wrong)) is None:
             return Culprit(
                 "the results differ only when optimised, but no one pattern is the cause"
@@ -67,10 +65,10 @@ def _first_wrong_rewrite(
 
 
 def _rewritten(
-    module: ir.Module, passes: Callable[[ir.Module, Report], None], limit: int | None
+    module: ir.Module, target: str, after: Stage | None, until: Stage, limit: int | None
 ) -> tuple[ir.Module, Report]:
     copy, report = load(module), Report(rewrite_limit=limit)
-    passes(copy, report)
+    run_pipeline(copy, Options(target=target), until, after=after, report=report)
     return copy, report
 
 

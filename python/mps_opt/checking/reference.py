@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from jaxlib.mlir import ir
 
-from ..api import load
+from ..compiler import load
 from ..errors import MpsOptError
 from ..ir.context import working_on
 from ..ir.entry import select_entry

@@ -6,13 +6,7 @@ from collections.abc import Sequence
 from jaxlib.mlir import ir
 
 from ..dialects.devices import FULL_PRECISION
-from ..errors import InvalidModuleError
-from ..ir.locations import describe
-from ..ir.ops import attr, blocks, body, entry_function, functions, walk
-from ..passes.mlx.outline.guards import guard
-from ..passes.mlx.outline.layers import outline_layers
-from ..passes.mlx.outline.partition import partition
-from ..rewrite.report import Report
+from ..ir.ops import attr, body, entry_function, functions, walk
 from ..targets.selection import lowered_target
 from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place
@@ -46,26 +40,18 @@ mx.config.update("MLX_ENABLE_TF32", 0)"""
 class ModuleWriter:
     def __init__(self, storage: Storage) -> None:
         self.shared = Globals(Constants(storage), is_standalone=storage is not Storage.BESIDE)
+        # Statements that follow the functions.
+        self.epilogue: list[str] = []
         self._configuration = ""
         self._functions: list[str] = []
         self._names: dict[str, str] = {}
 
-    def prepare(self, module: ir.Module, prefix: str = "") -> FunctionWriter:
-        """Runs the passes that shape the source. Returns a writer for the entry function."""
-        entry, report = entry_function(module), Report()
-        for name, function in functions(module).items():
-            if len(list(blocks(function))) != 1:
-                raise InvalidModuleError(
-                    f"@{name} must have one block", describe(function.location)
-                )
+    def begin(self, module: ir.Module, prefix: str = "") -> FunctionWriter:
+        """Names the functions of `module`, and returns a writer for the entry function."""
+        entry = entry_function(module)
         target = lowered_target(module)
         if target and target.has_gpu and FULL_PRECISION in module.operation.attributes:
             self._configuration = _NO_TF32
-        partition(module, report)
-        guard(module, report)
-        # Only source that is kept is read often enough to pay for the search.
-        if self.shared.is_standalone:
-            outline_layers(module, report)
         callees = [name for name, function in functions(module).items() if function != entry]
         self._names = {name: self.shared.names.take(identifier(prefix + name)) for name in callees}
         return FunctionWriter(self.shared, entry)
@@ -117,6 +103,7 @@ class ModuleWriter:
         if not constants.helper:
             head, definitions = [*head, definitions], ""
         parts = ["\n\n".join(filter(None, head)), *helpers, definitions, *self._functions]
+        parts.append("\n".join(self.epilogue))
         return "\n\n\n".join(filter(None, parts)) + "\n"
 
 

@@ -29,7 +29,7 @@ class Program:
 
 
 def emit(module: ir.Module, *, standalone: bool = False) -> Program:
-    """Prepares `module` in place, and prints it.
+    """Prints a module that the pipeline has made printable.
 
     A `standalone` source needs nothing but MLX: it holds its constants and checks its arguments.
     """
@@ -40,7 +40,7 @@ def emit(module: ir.Module, *, standalone: bool = False) -> Program:
         if standalone:
             return Program(standalone_source(module), {}, arguments, results)
         writer = ModuleWriter(Storage.BESIDE)
-        main = writer.prepare(module)
+        main = writer.begin(module)
         writer.write_callees(module, {})
         parameters = bind_parameters(main, list(block.arguments))
         main.scope.write(f"return {list_of(main.scope.read(main.block(block)))}")

@@ -8,8 +8,9 @@ from jaxlib.mlir import ir
 
 from ..ir import dtypes
 from ..ir.context import working_on
-from ..ir.ops import attr, body, entry_function, terminator
+from ..ir.ops import attr, body, entry_function, functions, terminator
 from ..ir.types import TensorType, type_of
+from ..passes.mlx.weights import PREPARE, recipes_of
 from .constants import Storage
 from .function import Place
 from .module import MAX_NAMED_PARAMETERS, ModuleWriter, Places
@@ -128,19 +129,25 @@ def _signature_name(name: str) -> str:
 
 def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> str:
     block = body(entry_function(entry.module))
-    everything = list(block.arguments)
+    count = len(recipes_of(entry.module)) if entry.weights else 0
+    prepared, everything = list(block.arguments)[:count], list(block.arguments)[count:]
     weights, arguments = everything[: len(entry.weights)], everything[len(entry.weights) :]
     for key, argument in zip(entry.weights, weights, strict=True):
         _locate(argument, ("weights", *key.split(".")))
     for given, tree in entry.parameters:
         for path, number in leaves(tree):
             _locate(arguments[number], (given, *path))
-    function = writer.prepare(entry.module, prefix)
+    function = writer.begin(entry.module, prefix)
     scope = function.scope
     places: Places = {
         argument: Place(f"weights[{string(key)}]", None)
         for key, argument in zip(entry.weights, weights, strict=True)
     }
+    if prepared:
+        holder = writer.shared.names.take(f"{prefix}prepared")
+        sources = body(functions(entry.module)[PREPARE]).arguments
+        places.update(zip(sources, list(places.values()), strict=True))
+        places.update({x: Place(f"{holder}[{n}]", None) for n, x in enumerate(prepared)})
     signature = {
         scope.new_name("arrays" if given == "*" else identifier(given)): tree
         for given, tree in entry.parameters
@@ -154,6 +161,12 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
                 scope.bind(arguments[number], root, is_borrowed=True)
     scope.terms.update({value: Expression(Code(place.code)) for value, place in places.items()})
     writer.write_callees(entry.module, places)
+    if prepared:
+        call = f"{writer.shared.callees[PREPARE].name}()"
+        writer.epilogue += [
+            f"{holder} = {call if count > 1 else f'[{call}]'}",
+            f"mx.eval({holder})",
+        ]
     if arguments:
         writer.shared.helpers[_CHECK] = None
         scope.write(f"_check({_signature_name(name)}, locals())")

@@ -10,11 +10,11 @@ import mlx.core as mx
 import numpy as np
 from jax.extend import core
 
-from .. import api
+from ..compiler import Options
 from ..runtime.arrays import to_mlx
-from ..runtime.building import Options, build
 from ..runtime.executable import Executable
 from .arguments import abstract, merge
+from .building import build
 from .tracing import Lowering, lower_jaxpr
 from .transfer import as_argument
 
@@ -54,7 +54,7 @@ class Computation:
     def executable(self) -> Executable:
         module, host = self.lower()
         host = host._replace(constants=list(map(self._shared, host.constants)))
-        return build(module, self._options, host, api.load)
+        return build(module, self._options, host)
 
     def run(self, *arrays: Any) -> list[mx.array]:
         return self.executable(*map(as_argument, arrays, self.jaxpr.in_avals))

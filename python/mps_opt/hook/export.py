@@ -13,8 +13,7 @@ import jax
 import numpy as np
 from jax.tree_util import KeyPath
 
-from ..analysis.fixed_arguments import fixing
-from ..api import optimize
+from ..compiler import Options, compiler_lock, load, run_pipeline
 from ..emitter.names import identifier
 from ..emitter.standalone import Entry, exported_source
 from ..emitter.trees import Tree
@@ -99,8 +98,10 @@ def _traced(
 
 
 def _entry(name: str, traced: Traced, weights: Sequence[str], target: str) -> Entry:
-    with fixing(traced.lowering.host.fixed_arguments()):
-        module = optimize(traced.lowering.module, lower=True, target=target)
+    module, host = traced.lowering
+    with compiler_lock:
+        module = load(module)
+        run_pipeline(module, Options(target=target, standalone=True), fixed=host.fixed_arguments())
     numbers = itertools.count()
     leaves = [_Leaf(next(numbers)) if is_traced else None for is_traced in traced.is_traced]
     parameters = [

@@ -10,9 +10,9 @@ import jax
 import mlx.core as mx
 from jax.tree_util import tree_flatten
 
+from ..compiler import Options
 from ..errors import ArgumentError, UnsupportedError
 from ..runtime.arrays import is_mlx, is_released, release, to_numpy
-from ..runtime.building import Options
 from ..targets.selection import resolve_target
 from . import primitive
 from .arguments import (

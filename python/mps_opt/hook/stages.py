@@ -3,18 +3,13 @@
 import functools
 import itertools
 from collections.abc import Callable, Iterable
-from contextlib import AbstractContextManager
 from typing import Any
 
 import jax
 from jaxlib.mlir import ir
 
-from .. import api
-from ..analysis.fixed_arguments import fixing
+from ..compiler import Options, Stage, compiler_lock, explain, load, run_pipeline
 from ..errors import ArgumentError
-from ..passes import pipeline
-from ..rewrite.report import Report
-from ..runtime.building import Options, compiler_lock
 from ..runtime.executable import Executable, Host
 from .arguments import Statics, abstract, traced_leaves
 from .computation import Computation
@@ -79,15 +74,12 @@ class Lowered:
     @functools.cached_property
     def fused(self) -> str:
         """After simplification and fusion: StableHLO and `mps` ops."""
-        return str(self._optimized())
+        return str(self._at("fused"))
 
     @functools.cached_property
     def mlx(self) -> str:
         """One op for each call to MLX."""
-        with compiler_lock:
-            module, options = self._optimized(), self._options
-            pipeline.lower(module, Report(), target=options.target, tune=options.optimize)
-            return str(module)
+        return str(self._at("mlx"))
 
     @property
     def source(self) -> str:
@@ -97,8 +89,8 @@ class Lowered:
     @functools.cached_property
     def explanation(self) -> str:
         """What was fused, and why near misses were not."""
-        with compiler_lock, self._fixing():
-            return str(api.explain(self.compiler_ir()))
+        with compiler_lock:
+            return str(explain(load(self.compiler_ir()), self.host.fixed_arguments()))
 
     def as_text(self, stage: str = "stablehlo", *, debug_info: bool = False) -> str:
         if stage not in STAGES:
@@ -117,9 +109,8 @@ class Lowered:
         _ = self._compiled.executable
         return self._compiled
 
-    def _optimized(self) -> ir.Module:
-        with compiler_lock, self._fixing():
-            return (api.optimize if self._options.optimize else api.load)(self.compiler_ir())
-
-    def _fixing(self) -> AbstractContextManager[object]:
-        return fixing(self.host.fixed_arguments())
+    def _at(self, stage: Stage) -> ir.Module:
+        with compiler_lock:
+            module = load(self.compiler_ir())
+            run_pipeline(module, self._options, stage, fixed=self.host.fixed_arguments())
+        return module

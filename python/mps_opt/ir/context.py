@@ -5,6 +5,7 @@ import functools
 import sys
 import types
 from collections.abc import Iterator
+from typing import Any
 
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
@@ -30,10 +31,21 @@ def _provide_dialect_modules() -> None:
     bindings.dialect_modules.append_dialect_search_prefix(__name__)
 
 
+class _Context(ir.Context):
+    def __init__(self) -> None:
+        super().__init__()
+        self.resources: dict[str, Any] = {}
+
+
+def resources_of(context: ir.Context) -> dict[str, Any]:
+    """Data that attributes name by a key. MLIR's own resources cannot be read from Python."""
+    return getattr(context, "resources", {})
+
+
 def new_context() -> ir.Context:
     """A context that parses what JAX writes, and our own ops as unregistered ones."""
     _provide_dialect_modules()
-    context = ir.Context()
+    context = _Context()
     context.enable_multithreading(False)
     context.allow_unregistered_dialects = True
     registry = ir.DialectRegistry()

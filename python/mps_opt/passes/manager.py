@@ -1,8 +1,7 @@
 """Runs passes by name."""
 
 import contextlib
-from collections.abc import Callable, Iterator
-from contextvars import ContextVar
+from collections.abc import Iterator
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -13,8 +12,6 @@ from ..registry import named_function
 from ..rewrite.report import Report
 from ..targets.legality import verify
 from ._passes_gen import PASSES
-
-Observer = Callable[[str, ir.Module], contextlib.AbstractContextManager[None]]
 
 NATIVE_PASSES = {
     "canonicalize": "Apply the folders and canonical forms that the dialects define",
@@ -36,17 +33,11 @@ _ON_FUNCTIONS = frozenset(
     }
 )
 
-_observers: ContextVar[tuple[Observer, ...]] = ContextVar("observers", default=())
 
-
-@contextlib.contextmanager
-def observing(*observers: Observer) -> Iterator[None]:
-    """Wraps every pass of the block in each observer, also the passes that others run."""
-    token = _observers.set(_observers.get() + observers)
-    try:
-        yield
-    finally:
-        _observers.reset(token)
+def option_names(flag: str) -> set[str]:
+    """The keywords that a pass takes."""
+    declared = PASSES[flag].options if flag in PASSES else ()
+    return {option.name.replace("-", "_") for option in declared}
 
 
 def run_pass(flag: str, module: ir.Module, report: Report, **options: Any) -> None:
@@ -69,7 +60,7 @@ def _running(
     flag: str, module: ir.Module, report: Report, options: dict[str, Any]
 ) -> Iterator[bool]:
     with contextlib.ExitStack() as stack:
-        for observer in _observers.get():
+        for observer in report.observers:
             stack.enter_context(observer(flag, module))
         stack.enter_context(working_on(module))
         changed = None

@@ -1,12 +1,17 @@
 """What the passes did, and what they nearly did."""
 
 from collections import Counter
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from jaxlib.mlir import ir
 
 from ..ir.locations import describe
+
+# Wraps the run of a pass, given its flag and the module.
+Observer = Callable[[str, ir.Module], AbstractContextManager[None]]
 
 
 class Remark(NamedTuple):
@@ -33,6 +38,7 @@ class Report:
     """
 
     explain: bool = False
+    observers: Sequence[Observer] = ()
     rewrite_limit: int | None = None
     last_rewrite: tuple[str, ir.Location] | None = None
     hits: Counter[str] = field(default_factory=Counter)

@@ -1,7 +1,6 @@
 """A compiled program."""
 
 import functools
-import re
 from collections.abc import Sequence
 from threading import get_ident
 from typing import Any, NamedTuple
@@ -9,17 +8,18 @@ from typing import Any, NamedTuple
 import mlx.core as mx
 import numpy as np
 
-from ..analysis.fixed_arguments import Reader
+from ..analysis.fixed_arguments import FixedArguments
+from ..artifact import Artifact
 from ..errors import UnsupportedError
 from ..ir import dtypes
 from ..ir.types import TensorType
 from ..passes.mlx.weights import PREPARE
 from . import threads
 from .arrays import is_mlx, on_host, to_mlx, to_numpy
-from .artifact import Artifact
 from .callbacks import call_host
 from .device import with_capture
 from .signature import Signature
+from .source import execute
 from .tiering import Tiered, TieredLibrary
 from .weights import prepared_weights
 
@@ -36,12 +36,13 @@ class Host(NamedTuple):
     # The arrays for the arguments that follow the tokens.
     constants: Sequence[Any] = ()
 
-    def fixed_arguments(self) -> dict[int, Reader]:
+    def fixed_arguments(self) -> FixedArguments:
         """How to read each constant, by its position among @main's arguments."""
-        return {
+        readers = {
             position: functools.partial(to_numpy if isinstance(x, mx.array) else on_host, x)
             for position, x in enumerate(self.constants, self.tokens)
         }
+        return FixedArguments(readers)
 
 
 class Executable:
@@ -57,10 +58,11 @@ class Executable:
         namespace = _execute(artifact, host.callbacks)
         main = namespace["main"]
         body = main.function if isinstance(main, Tiered) else main
-        bound = [to_mlx(np.empty(0, dtypes.BOOL))] * host.tokens + list(map(to_mlx, host.constants))
+        fixed = list(map(to_mlx, host.constants))
+        bound = [to_mlx(np.empty(0, dtypes.BOOL))] * host.tokens + fixed
         if artifact.recipes:
-            self._weights = prepared_weights(namespace[PREPARE], bound, artifact.recipes)
-            bound = [entry.array for entry in self._weights]
+            self._weights = prepared_weights(namespace[PREPARE], fixed, artifact.recipes)
+            bound = [entry.array for entry in self._weights] + bound
         tokens = host.tokens
 
         def checked(*arrays: Any) -> list[mx.array] | None:
@@ -113,13 +115,11 @@ class Executable:
 
 def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:
     """Executes the source, with our own choice of when to compile, and returns its globals."""
-    namespace: dict[str, Any] = {
+    provided = {
         "constants": {name: to_mlx(array) for name, array in artifact.constants.items()},
         "_host_callback": functools.partial(call_host, callbacks),
-        "_tiered": Tiered,
     }
-    source = re.sub(r"^( *)@mx\.compile$", r"\1@_tiered", artifact.source, flags=re.MULTILINE)
-    exec(compile(source, "<mps-opt>", "exec"), namespace)
+    namespace = execute(artifact.source, provided, Tiered)
     if "nn" in namespace:
         namespace["nn"] = TieredLibrary(namespace["nn"])
     # Left lazy, the source's own constants could be used from this thread only.

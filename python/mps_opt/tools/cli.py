@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from jaxlib.mlir import ir
 
 from .. import __version__, settings
-from ..api import load
+from ..compiler import load
 from ..errors import MpsOptError
 from ..reading.reader import Buffer, read_file, read_stream
 

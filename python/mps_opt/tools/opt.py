@@ -15,7 +15,7 @@ from ..errors import MpsOptError
 from ..ir.locations import describe
 from ..passes._passes_gen import PASSES
 from ..passes._patterns_gen import PATTERNS
-from ..passes.manager import NATIVE_PASSES, observing, run_pass
+from ..passes.manager import NATIVE_PASSES, run_pass
 from ..reading.reader import Buffer, bytecode_of
 from ..rewrite.report import Report
 from . import cli
@@ -206,9 +206,8 @@ def _run(options: argparse.Namespace) -> int:
         every_pass if options.mlir_print_ir_after_all else options.mlir_print_ir_after,
     )
     for part in parts:
-        report = Report(explain=options.mps_explain)
-        with observing(printer.around, timer.around):
-            output, diagnostics = _transform(options, part, report, timer)
+        report = Report(explain=options.mps_explain, observers=(printer.around, timer.around))
+        output, diagnostics = _transform(options, part, report, timer)
         if options.verify_diagnostics and isinstance(part.content, str):
             diagnostics = mismatches(part.content, part.name, diagnostics)
         for found in diagnostics:

@@ -3,14 +3,8 @@
 import argparse
 from collections.abc import Sequence
 
-from ..emitter import emit
-from ..ir.context import working_on
-from ..ir.dumps import dump_source
-from ..ir.entry import select_entry
-from ..passes import pipeline
-from ..rewrite.report import Report
+from ..compiler import Options, translate
 from ..targets.records import TARGETS
-from ..targets.selection import lowered_target
 from . import cli
 
 
@@ -34,22 +28,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _translate(options: argparse.Namespace) -> None:
-    module, report = cli.load_input(options), Report()
-    optimizes = lowered_target(module) is None and not options.no_optimize
-    if lowered_target(module) is None:
-        with working_on(module):
-            select_entry(module)
-    if optimizes:
-        pipeline.optimize(module, report)
-    pipeline.lower(module, report, target=options.target, tune=optimizes)
+    chosen = Options(
+        not options.no_optimize, options.target, standalone=True, fixed_graph=options.to_mlxfn
+    )
+    program = translate(cli.load_input(options), chosen)
     if options.to_python:
-        source = emit(module, standalone=True).source
-        dump_source(module, source)
-        cli.write_output(options.output, source)
+        cli.write_output(options.output, program.source)
         return
     from ..runtime import mlxfn
 
-    cli.write_output(options.output, mlxfn.to_mlxfn(module))
+    cli.write_output(options.output, mlxfn.to_mlxfn(program))
     if mlxfn.loses_fused_kernels():
         warning = (
             "MLX has no GPU here, so the file holds the pieces of each mx.fast call, not its "

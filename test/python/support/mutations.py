@@ -21,12 +21,12 @@ from jaxlib.mlir.dialects import stablehlo
 
 from mps_opt import MpsOptError
 from mps_opt.api import load
-from mps_opt.emitter import emit
 from mps_opt.ir.entry import select_entry
 from mps_opt.ir.ops import functions
 from mps_opt.passes.manager import run_pass
 from mps_opt.reading.reader import Buffer, bytecode_of
 from mps_opt.rewrite.report import Report
+from support.sources import emit
 
 from .tools import only_error, run_tool
 

@@ -7,8 +7,8 @@ from types import SimpleNamespace
 import mlx.core as mx
 from jaxlib.mlir import ir
 
+from mps_opt.compiler import Options, translate
 from mps_opt.dialects.array import Array
-from mps_opt.emitter import emit
 from mps_opt.ir.context import new_context, working_on
 from mps_opt.ir.types import TensorType, to_mlir
 from mps_opt.runtime.arrays import to_mlx, to_numpy
@@ -23,7 +23,7 @@ import mlx.core as mx
 
 def built(fn, *arrays):
     """A module of MLX calls whose @main is `fn` on values like `arrays`."""
-    module = ir.Module.parse("module {}", new_context())
+    module = ir.Module.parse('module attributes {mlx.target = "cpu"} {}', new_context())
     with working_on(module), ir.InsertionPoint(module.body):
         main = ir.Operation.create("func.func", regions=1)
         takes = [to_mlir(TensorType(x.shape, x.dtype)) for x in arrays]
@@ -35,6 +35,10 @@ def built(fn, *arrays):
         main.attributes["sym_name"] = ir.StringAttr.get("main")
         main.attributes["function_type"] = ir.TypeAttr.get(signature)
     return module
+
+
+def emit(module, *, standalone=False):
+    return translate(module, Options(standalone=standalone))
 
 
 def standalone(fn, *arrays):

@@ -1,7 +1,8 @@
-"""Moves the work that depends only on fixed arguments into a function that runs once.
+"""--mlx-prepare-weights: work that depends only on fixed arguments moves to a function of its own.
 
 That is the repacking of quantised weights, casts, a convolution's layout, or the scale of a batch
-norm. The entry function then takes what `@prepare` returns in place of the fixed arguments.
+norm. `@prepare` takes the fixed arguments and runs once. The entry function takes its results
+ahead of its own arguments.
 """
 
 import hashlib
@@ -10,15 +11,29 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
+from ...analysis.fixed_arguments import is_fixed
 from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
 from ...dialects.devices import STREAM
 from ...ir.constants import read_constant
-from ...ir.ops import attributes, body, entry_function, functions, operands, producer
+from ...ir.entry import update_signature
+from ...ir.ops import (
+    attr,
+    attributes,
+    body,
+    entry_function,
+    functions,
+    is_unused,
+    operands,
+    producer,
+)
+from ...rewrite.report import Report
 from .outline.outline import CONSTANT, erase_unused_constants
 
 PREPARE = "prepare"
+# On each result of @prepare: the two parts of its recipe.
+_DIGEST, _SOURCES = "mlx.digest", "mlx.sources"
 # A result is kept for good, so it may be at most this many times the size of its sources.
 MOST_GROWTH = 2
 # The operands that MLX copies unless their elements are in order.
@@ -38,50 +53,65 @@ class _Derived(NamedTuple):
     is_view: bool
 
 
-def prepare_weights(module: ir.Module, count: int) -> list[Recipe]:
-    """The first `count` arguments are fixed. Gives a recipe for each result of `@prepare`.
+def recipes_of(module: ir.Module) -> list[Recipe]:
+    """A recipe for each result of `@prepare`, if the module has one."""
+    function = functions(module).get(PREPARE)
+    described = () if function is None else attr(function, "res_attrs", ())
+    return [Recipe(x[_DIGEST].value, tuple(x[_SOURCES])) for x in described if _DIGEST in x]
 
-    Where only views depend on them, nothing changes, and the list is empty.
-    """
+
+def prepare_weights(module: ir.Module, report: Report) -> bool:
     main = entry_function(module)
-    if not count or PREPARE in functions(module):
-        return []
+    if "arg_attrs" not in main.attributes or PREPARE in functions(module):
+        return False
     block = body(main)
-    fixed = list(block.arguments)[:count]
+    if not (fixed := list(filter(is_fixed, block.arguments))):
+        return False
     derived = {x: _Derived(Recipe("", (i,)), _bytes(x), True) for i, x in enumerate(fixed)}
-    ops = []
+    ops, count = [], len(block.operations)
     for op in list(block.operations):
         for candidate in [*_put_in_order(op, derived), op]:
             if (found := _derive(candidate, derived)) is not None:
                 derived[candidate.results[0]] = found
                 ops.append(candidate)
-    if all(each.is_view for each in derived.values()):
-        return []
 
+    # A view of an argument costs nothing where it is, and shows which weight is read.
     inside = {op.result for op in ops}
     outer_uses = {
         value: [(use.owner, use.operand_number) for use in value.uses if not _among(use, inside)]
-        for value in derived
+        for value, found in derived.items()
+        if not found.is_view
     }
     outputs = [value for value, uses in outer_uses.items() if uses]
-    recipes = [derived[value].recipe for value in outputs]
-    others = list(block.arguments)[count:]
-    for value in outputs:
-        argument = block.add_argument(value.type, value.location)
+    if not outputs:
+        return len(block.operations) > count
+    _define_prepare(main, fixed, ops, {value: derived[value].recipe for value in outputs})
+    for value, argument in zip(outputs, _prepend_arguments(main, outputs), strict=True):
         for user, number in outer_uses[value]:
             user.operands[number] = argument
+    _erase_unused(ops)
+    erase_unused_constants(main)
+    return True
+
+
+def _prepend_arguments(function: ir.OpView, like: Sequence[ir.Value]) -> list[ir.Value]:
+    block = body(function)
+    others = list(block.arguments)
+    added = [block.add_argument(value.type, value.location) for value in like]
     for value in others:
         value.replace_all_uses_with(block.add_argument(value.type, value.location))
-    _define_prepare(main, fixed, ops, outputs)
-    for index in reversed(range(count + len(others))):
+    for index in reversed(range(len(others))):
         block.erase_argument(index)
-    results = ir.FunctionType(main.attributes["function_type"].value).results
-    takes = [argument.type for argument in block.arguments]
-    main.attributes["function_type"] = ir.TypeAttr.get(ir.FunctionType.get(takes, results))
-    if "arg_attrs" in main.attributes:
-        del main.attributes["arg_attrs"]
-    erase_unused_constants(main)
-    return recipes
+    marks = [ir.DictAttr.get({})] * len(added) + list(function.attributes["arg_attrs"])
+    function.attributes["arg_attrs"] = ir.ArrayAttr.get(marks)
+    update_signature(function)
+    return added
+
+
+def _erase_unused(ops: Sequence[ir.OpView]) -> None:
+    for op in reversed(ops):
+        if is_unused(op):
+            op.erase()
 
 
 def _among(use: ir.OpOperand, results: set[ir.Value]) -> bool:
@@ -131,7 +161,10 @@ def _derive(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> _Derived | None
 
 
 def _define_prepare(
-    main: ir.OpView, fixed: Sequence[ir.Value], ops: Sequence[ir.OpView], outputs: list[ir.Value]
+    main: ir.OpView,
+    fixed: Sequence[ir.Value],
+    ops: Sequence[ir.OpView],
+    outputs: dict[ir.Value, Recipe],
 ) -> None:
     takes = [value.type for value in fixed]
     signature = ir.FunctionType.get(takes, [value.type for value in outputs])
@@ -139,15 +172,26 @@ def _define_prepare(
         "sym_name": ir.StringAttr.get(PREPARE),
         "sym_visibility": ir.StringAttr.get("private"),
         "function_type": ir.TypeAttr.get(signature),
+        "res_attrs": ir.ArrayAttr.get(list(map(_described, outputs.values()))),
     }
     with ir.InsertionPoint(main), main.location:
         function = ir.Operation.create("func.func", attributes=named, regions=1)
         block = function.regions[0].blocks.append(*takes, arg_locs=[x.location for x in fixed])
-        end = ir.Operation.create("func.return", [], outputs, ip=ir.InsertionPoint(block))
+    copies, made = dict(zip(fixed, block.arguments, strict=True)), []
     for op in ops:
-        op.move_before(end)
+        for value in operands(op):
+            if value not in copies:
+                made.append(value.owner.clone(ir.InsertionPoint(block)))
+                copies[value] = made[-1].result
+        made.append(copy := op.clone(ir.InsertionPoint(block)))
         for number, value in enumerate(operands(op)):
-            if (constant := producer(value, CONSTANT)) is not None:
-                op.operands[number] = constant.clone(ir.InsertionPoint(op)).result
-    for value, parameter in zip(fixed, block.arguments, strict=True):
-        value.replace_all_uses_with(parameter)
+            copy.operands[number] = copies[value]
+        copies[op.result] = copy.result
+    with ir.InsertionPoint(block), main.location:
+        ir.Operation.create("func.return", [], [copies[value] for value in outputs])
+    _erase_unused(made)
+
+
+def _described(recipe: Recipe) -> ir.DictAttr:
+    digest, sources = ir.StringAttr.get(recipe.digest), ir.DenseI64ArrayAttr.get(recipe.sources)
+    return ir.DictAttr.get({_DIGEST: digest, _SOURCES: sources})

@@ -5,8 +5,8 @@
 
 include "mlir/Pass/PassBase.td"
 
-// `function` is "module:name" under python/mps_opt/passes/. It takes the module, the report
-// and the options as keyword arguments.
+// `function` is "module:name" under python/mps_opt/passes/, or with a leading dot, beside it. It
+// takes the module, the report and the options as keyword arguments.
 class MpsPass<string flag, string function> : Pass<flag, "::mlir::ModuleOp"> {
   string implementation = function;
 }
@@ -102,6 +102,19 @@ def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
   }];
 }
 
+def CheckFixedGraphPass : MpsPass<"mlx-check-fixed-graph", "mlx.fixed_graph:check_fixed_graph"> {
+  let summary = "Refuse control flow that an .mlxfn file cannot hold";
+}
+
+def PrepareWeightsPass : MpsPass<"mlx-prepare-weights", "mlx.weights:prepare_weights"> {
+  let summary = "Move work on the arguments marked mps.fixed into @prepare, which runs once";
+  let description = [{
+    That is the repacking of quantised weights, casts, a convolution's layout, or the scale of a
+    batch norm. The entry function takes the results of `@prepare` ahead of its own arguments.
+    A result that is more than twice the size of its sources is not kept.
+  }];
+}
+
 def PartitionPass : MpsPass<"mlx-partition", "mlx.outline.partition:partition"> {
   let summary = "Mark what mx.compile can trace, outlining the stretches around control flow";
 }
@@ -114,7 +127,7 @@ def OutlineLayersPass : MpsPass<"mlx-outline-layers", "mlx.outline.layers:outlin
   let summary = "Make a repeated layer one function, in what --mlx-partition marked";
 }
 
-def PipelinePass : MpsPass<"mps-pipeline", "pipeline:pipeline"> {
+def PipelinePass : MpsPass<"mps-pipeline", ".compiler:pipeline_pass"> {
   let summary = "Simplify, fuse, lower and tune, as mps_opt.compile does";
   let options = [TargetOption];
 }

@@ -7,7 +7,7 @@ from ....dialects import mlx
 from ....dialects.devices import put_on_cpu
 from ....ir import dtypes
 from ....ir.constants import read_constant
-from ....ir.ops import body, functions, users, walk
+from ....ir.ops import body, functions, operations, users, walk
 from ....ir.types import type_of
 from ....rewrite.report import Report
 from ....targets.selection import lowered_target
@@ -16,7 +16,9 @@ from .outline import CONSTANT
 from .partition import COMPILE
 
 
-def guard(module: ir.Module, report: Report) -> None:
+def guard(module: ir.Module, report: Report) -> bool:
+    """Every workaround adds ops, which tells whether there was one."""
+    count = len(operations(module.operation))
     target = lowered_target(module)
     is_limited = target is None or target.limits_kernel_buffers
     for function in functions(module).values():
@@ -25,6 +27,7 @@ def guard(module: ir.Module, report: Report) -> None:
                 _hide_if_fragile(op)
         if COMPILE in function.attributes and is_limited:
             limit_buffers(body(function))
+    return len(operations(module.operation)) != count
 
 
 def is_fragile(scalar: np.ndarray) -> bool:

@@ -45,10 +45,13 @@ class Cost(NamedTuple):
     nesting: int = 0
 
 
-def partition(module: ir.Module, report: Report) -> None:
-    partitioner = _Partitioner(module)
-    for name, function in functions(module).items():
+def partition(module: ir.Module, report: Report) -> bool:
+    partitioner, named = _Partitioner(module), functions(module)
+    for name, function in named.items():
+        if len(list(blocks(function))) != 1:
+            raise InvalidModuleError(f"@{name} must have one block", describe(function.location))
         partitioner.run(name, function)
+    return len(functions(module)) > len(named)
 
 
 class _Partitioner:

@@ -7,9 +7,9 @@ from typing import IO, Any, NamedTuple
 
 import numpy as np
 
-from ..ir import dtypes
-from ..ir.types import TensorType
-from ..passes.mlx.weights import Recipe
+from .ir import dtypes
+from .ir.types import TensorType
+from .passes.mlx.weights import Recipe
 
 
 class Artifact(NamedTuple):
@@ -19,7 +19,7 @@ class Artifact(NamedTuple):
     results: tuple[TensorType, ...]
     # Where each host callback is called, by its index.
     callback_sites: dict[int, str | None]
-    # If there are any, `main` takes the results of `prepare` in place of the fixed arguments.
+    # If there are any, `main` first takes what `prepare` makes of the fixed arguments.
     recipes: Sequence[Recipe] = ()
 
     def write(self, file: IO[bytes], key: str) -> None:

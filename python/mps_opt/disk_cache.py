@@ -13,10 +13,9 @@ import zlib
 from pathlib import Path
 
 import jaxlib.version
-import mlx.core as mx
 import numpy as np
 
-from .. import settings
+from . import settings
 from .artifact import Artifact
 
 # Below either bound, compiling again is about as quick as the cache.
@@ -26,7 +25,7 @@ SHORTEST_COMPILE_SECONDS = 0.05
 _ENTRY, _PARTIAL = ".mpsopt", ".mpsopt-partial"
 _ABANDONED_AFTER_SECONDS = 3600
 _DAMAGE = (OSError, EOFError, LookupError, ValueError, TypeError, RuntimeError)
-_PACKAGE, _IMPORTED_AT = Path(__file__).parents[1], time.time()
+_PACKAGE, _IMPORTED_AT = Path(__file__).parent, time.time()
 
 
 def key_for(content: str | bytes, options: object) -> str | None:
@@ -118,5 +117,4 @@ def _compiler() -> tuple[str, ...]:
     digest = hashlib.sha256()
     for path in sorted(_PACKAGE.rglob("*.py")):
         digest.update(path.read_bytes())
-    versions = jaxlib.version.__version__, mx.__version__, np.__version__  # type: ignore[attr-defined]
-    return digest.hexdigest(), sys.version, *versions
+    return digest.hexdigest(), sys.version, jaxlib.version.__version__, np.__version__

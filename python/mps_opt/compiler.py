@@ -1,0 +1,192 @@
+"""The one road from a module to Python source: the list of passes, and its options."""
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from typing import Any, Literal, NamedTuple
+
+from jaxlib.mlir import ir
+
+from . import disk_cache, settings
+from .analysis.fixed_arguments import FixedArguments, fix_arguments
+from .artifact import Artifact
+from .dialects.verifier import check_dialects
+from .emitter import Program, emit
+from .ir.context import working_on
+from .ir.dumps import dump_module, dump_source
+from .ir.entry import select_entry
+from .ir.locations import describe
+from .ir.ops import attr, declared_types, entry_function, operations
+from .passes.manager import option_names, run_pass
+from .passes.mlx.weights import recipes_of
+from .passes.stablehlo.specialize import is_polymorphic, resolve_inner_shapes
+from .reading.reader import buffer_of, read_module
+from .reading.sharding import remove_sharding
+from .rewrite.report import Explanation, Report
+from .targets.legality import verify
+from .targets.selection import lowered_target, resolve_target
+
+# The passes share caches of types. They hold the GIL, so nothing is lost by taking turns.
+compiler_lock = threading.RLock()
+
+
+class Options(NamedTuple):
+    """All that changes what a module compiles to. A pass gets the fields that it declares."""
+
+    optimize: bool = True
+    target: str = "auto"
+    # The one function to keep.
+    entry: str | None = None
+    # The source needs nothing but MLX, and people will read it.
+    standalone: bool = False
+    # The program is recorded as one graph, so it cannot read a value while it runs.
+    fixed_graph: bool = False
+
+
+class Step(NamedTuple):
+    """A pass that Passes.td declares, when it runs, and the options that it always has."""
+
+    flag: str
+    when: Callable[[Options], object] = lambda options: True
+    options: Mapping[str, Any] = {}
+
+
+def _optimizing(options: Options) -> bool:
+    return options.optimize
+
+
+Stage = Literal["fused", "mlx", "printable"]
+
+# Each stage, with the passes that lead to it from the one before.
+PIPELINE: dict[Stage, list[Step]] = {
+    "fused": [
+        Step("mps-fusion", _optimizing, {"tidy": False}),
+        Step("mps-simplify", _optimizing),
+    ],
+    "mlx": [
+        Step("lower-to-mlx"),
+        Step("mlx-tune", _optimizing),
+    ],
+    "printable": [
+        Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
+        Step("mlx-prepare-weights", _optimizing),
+        Step("mlx-partition"),
+        Step("mlx-guard-compiled"),
+        # Only source that is kept is read often enough to pay for the search.
+        Step("mlx-outline-layers", lambda options: options.standalone),
+    ],
+}
+
+
+def load(source: Any, *, entry: str | None = None, allow_unregistered: bool = True) -> ir.Module:
+    """A verified private copy of `source`. With `entry`, only that function and its callees.
+
+    Ops of unknown dialects pass by default, so that the lowering can name them all.
+    """
+    copy = read_module(source)
+    with working_on(copy):
+        dump_module(copy, "input")
+        if not allow_unregistered:
+            check_dialects(copy)
+        verify(copy)
+        remove_sharding(copy)
+        if entry is not None:
+            select_entry(copy, entry)
+        return resolve_inner_shapes(copy)
+
+
+def run_pipeline(
+    module: ir.Module,
+    options: Options,
+    until: Stage = "printable",
+    *,
+    after: Stage | None = None,
+    fixed: FixedArguments | None = None,
+    report: Report | None = None,
+) -> None:
+    """Takes a loaded module, or one that is at the stage `after`, to a later stage in place."""
+    report = report or Report()
+    # MLX calls that were stored run as they are.
+    if settings.optimization_disabled() or (after is None and lowered_target(module)):
+        options = options._replace(optimize=False)
+    with compiler_lock:
+        # Stored IR may carry marks, but only the caller can say that it will bind those arguments.
+        if fixed is not None or (after is None and until == "printable"):
+            fix_arguments(module, fixed or FixedArguments())
+        stages = list(PIPELINE)
+        for stage in stages[stages.index(after) + 1 if after else 0 : stages.index(until) + 1]:
+            for step in PIPELINE[stage]:
+                if step.when(options):
+                    names = option_names(step.flag) & set(Options._fields)
+                    given = {name: getattr(options, name) for name in names}
+                    run_pass(step.flag, module, report, **(given | dict(step.options)))
+
+
+def pipeline_pass(module: ir.Module, report: Report, **options: Any) -> None:
+    """--mps-pipeline."""
+    run_pipeline(module, Options(**options), "mlx", report=report)
+
+
+def explain(module: ir.Module, fixed: FixedArguments | None = None) -> Explanation:
+    """What fusion makes of a loaded module, which it changes."""
+    report = Report(explain=True)
+    with compiler_lock:
+        if fixed is not None:
+            fix_arguments(module, fixed)
+        run_pass("mps-fusion", module, report)
+    return Explanation(report.remarks)
+
+
+def translate(module: ir.Module, options: Options, fixed: FixedArguments | None = None) -> Program:
+    """Runs every pass on a loaded module, and prints it."""
+    with compiler_lock:
+        if lowered_target(module) is None:
+            with working_on(module):
+                select_entry(module)
+        run_pipeline(module, options, fixed=fixed)
+        program = emit(module, standalone=options.standalone)
+    dump_source(module, program.source)
+    return program
+
+
+def compile_artifact(
+    source: Any,
+    options: Options,
+    fixed: FixedArguments | None = None,
+    loaded: ir.Module | None = None,
+) -> Artifact | ir.Module:
+    """The program for `source`, from the disk cache if it is there. Needs no MLX.
+
+    A caller that has loaded `source` hands that module over. One with dynamic shapes comes back
+    as it was loaded.
+    """
+    fixed = fixed or FixedArguments()
+    with compiler_lock:
+        buffer, platforms = buffer_of(source), getattr(source, "platforms", None)
+        context = options, resolve_target(options.target).name, platforms, list(fixed.by_position)
+        key = disk_cache.key_for(buffer.content, context)
+        if key and (cached := disk_cache.read(key)) is not None:
+            return cached
+        started, module = time.perf_counter(), loaded
+        if module is None:
+            module = load(source if platforms else buffer, entry=options.entry)
+        select_entry(module)
+        if is_polymorphic(module):
+            return module
+        artifact = _artifact(module, translate(module, options, fixed), len(fixed.by_position))
+        is_slow = time.perf_counter() - started >= disk_cache.SHORTEST_COMPILE_SECONDS
+        if key and is_slow and not fixed.were_read:
+            disk_cache.write(key, artifact)
+    return artifact
+
+
+def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact:
+    callback_sites = {
+        attr(op, "index"): describe(op.location)
+        for op in operations(module.operation)
+        if op.name == "mlx.host_callback"
+    }
+    arguments, results = declared_types(entry_function(module))
+    recipes = recipes_of(module) if fixed_count else []
+    given = tuple(arguments[len(recipes) :])
+    return Artifact(program.source, program.constants, given, (*results,), callback_sites, recipes)

@@ -1,0 +1,63 @@
+"""Joins the compiler to the runtime: from a module to an executable."""
+
+from typing import Any
+
+import mlx.core as mx
+from jaxlib.mlir import ir
+
+from ..artifact import Artifact
+from ..compiler import Options, compile_artifact, compiler_lock
+from ..errors import MpsOptError
+from ..ir.ops import body, entry_function
+from ..ir.types import TensorType
+from ..passes.stablehlo.specialize import specialize
+from ..runtime.executable import Executable, Host
+from ..runtime.signature import check_count, type_of_array
+
+
+def build(source: Any, options: Options, host: Host, loaded: ir.Module | None = None) -> Executable:
+    built = compile_artifact(source, options, host.fixed_arguments(), loaded)
+    if isinstance(built, Artifact):
+        return Executable(built, host)
+    return PolymorphicExecutable(built, options, host)
+
+
+class PolymorphicExecutable(Executable):
+    """A module with dynamic shapes, compiled once for each set of shapes that it is called with.
+
+    `source`, `arguments` and `results` describe the latest of these.
+    """
+
+    def __init__(self, module: ir.Module, options: Options, host: Host) -> None:
+        self._module, self._options, self._host = module, options, host
+        self._count = len(body(entry_function(module)).arguments)
+        self._by_types: dict[tuple[TensorType, ...], Executable] = {}
+        self._latest: Executable | None = None
+
+    @property
+    def _artifact(self) -> Artifact:  # type: ignore[override]
+        if self._latest is None:
+            raise MpsOptError("the module has dynamic shapes: call it, or `specialize` it, first")
+        return self._latest._artifact
+
+    def specialize(self, *arrays: Any) -> Executable:
+        """The executable for the shapes of `arrays`."""
+        check_count(self._count, arrays)
+        types = tuple(type_of_array(x, f"argument {i}") for i, x in enumerate(arrays))
+        executable = self._by_types.get(types)
+        if executable is None:
+            with compiler_lock:
+                static = specialize(self._module, types)
+                executable = build(static, self._options, self._host, loaded=static)
+            self._by_types[types] = executable
+        self._latest = executable
+        return executable
+
+    def __call__(self, *arrays: Any) -> list[mx.array]:
+        return self.specialize(*arrays)(*arrays)
+
+    def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
+        return self(*arrays)
+
+    def __repr__(self) -> str:
+        return f"<Executable with dynamic shapes, compiled for {len(self._by_types)} so far>"

@@ -1,0 +1,21 @@
+"""Executes emitted source, exactly as it was printed."""
+
+import types
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import mlx.core as mx
+
+_COMPILED = type(mx.compile(lambda: None))
+
+
+def execute(
+    source: str, provided: Mapping[str, Any], wrap: Callable[[Callable[..., Any]], Any]
+) -> dict[str, Any]:
+    """Gives the source's globals, with `wrap` in place of each `@mx.compile`."""
+    namespace = dict(provided)
+    exec(compile(source, "<mps-opt>", "exec"), namespace)
+    for name, value in namespace.items():
+        if type(value) is _COMPILED:
+            namespace[name] = wrap(types.FunctionType(value.__code__, namespace))
+    return namespace
