@@ -52,7 +52,7 @@ ROWS = """
     control/data_dependent narrow_types/* fft/* linalg/cholesky* linalg/lu* linalg/qr linalg/svd
     experts/routed* experts/out_of_range experts/ragged_* experts/tiles
     norm_gradients/one_pass_* norm_gradients/widened_rms_* norm_gradients/far_from_zero
-    linalg/eigh linalg/eig linalg/substitution linalg/*_float64
+    linalg/eigh linalg/eig linalg/substitution linalg/*_float64 convolutions/high_padding_*
 """
 
 
@@ -162,6 +162,19 @@ def metal_attention() -> Iterator[Program]:
             yield program(f"{name}, grouped and causal", causal, q, k, v)
 
 
+def metal_convolution() -> Program:
+    """Large enough for Metal's Winograd kernel, with padding at the high end alone."""
+
+    def convolve(pool: jax.Array) -> jax.Array:
+        x, kernel = jnp.resize(pool, (1, 64, 64, 128)), jnp.resize(pool, (3, 3, 128, 128))
+        layout = "NHWC", "HWIO", "NHWC"
+        y = jax.lax.conv_general_dilated(x, kernel, (1, 1), [(0, 2)] * 2, None, None, layout)
+        return y[0, ::7, ::7, 0]
+
+    pool = np.random.default_rng(0).integers(-2, 3, 101).astype(np.float32)
+    return "Winograd convolution, high padding", jax.jit(convolve).lower(pool).as_text(), [pool]
+
+
 def recorded(name: str, text: str, arrays: list[np.ndarray], optimize: bool) -> fixtures.Recorded:
     module = load(text)
     try:
@@ -194,7 +207,8 @@ def main() -> int:
     def row(name: str) -> fixtures.Recorded:
         return kept.get(name) or recorded(name, table[name].text(), table[name].arrays(), True)
 
-    fused = [*map(row, listed_rows(table)), *(case_of(each, True) for each in metal_attention())]
+    on_metal = [*metal_attention(), metal_convolution()]
+    fused = [*map(row, listed_rows(table)), *(case_of(each, True) for each in on_metal)]
     fused += map(row, rows_for_the_rest(table, [case.module for case in fused]))
     cases = [*(case_of(program, False) for program in one_op_programs(kept)), *fused]
     replay.SELF_TEST.write_bytes(fixtures.to_bytes(cases))

@@ -235,12 +235,13 @@ def test_grouped_convolutions_dilate_their_input_beforehand():
     [
         (9, 4, 1, 72, True),
         (9, 9, 1, 32, False),
-        (9, 9, 1, 256, False),
+        (9, 9, 1, 256, True),
+        (9, 9, 1, 512, False),
         (8, 8, 4, 256, True),
         (8, 8, 5, 64, False),
         (2, 1, 1, 64, False),
         (1, 8, 1, 80, False),
-        (1, 8, 1, 192, False),
+        (1, 8, 1, 192, True),
     ],
 )
 def test_half_scores_are_left_only_to_a_fused_kernel(queries, keys, heads, size, is_fused):
@@ -254,7 +255,7 @@ def test_half_scores_are_left_only_to_a_fused_kernel(queries, keys, heads, size,
       return %y : {q}
     }}"""
     assert count(after(module, "lower-to-mlx=metal"), "mlx.astype") == (0 if is_fused else 3)
-    assert count(after(module, "lower-to-mlx=cuda"), "mlx.astype") == 3
+    assert count(after(module, "lower-to-mlx=cuda"), "mlx.astype") == (0 if size <= 128 else 3)
 
 
 def test_no_row_reaches_the_attention_kernel_without_a_key(monkeypatch):

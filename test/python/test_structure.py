@@ -6,7 +6,7 @@ import pytest
 from jax import lax
 
 import mps_opt
-from mps_opt.passes.lower.ops import convolution
+from mps_opt.passes.lower import patches
 from support.case import Case, integers, normal
 from support.engines import after, count, run_on_mlx
 
@@ -59,7 +59,7 @@ def test_code_size_is_logarithmic_in_the_length_of_a_general_reduction():
 
 
 def test_large_patches_are_taken_a_part_of_the_kernel_at_a_time(monkeypatch):
-    monkeypatch.setattr(convolution, "_PATCH_LIMIT", 200)
+    monkeypatch.setattr(patches, "PATCH_LIMIT", 200)
     arguments = integers(-99, 99, 1, 2, 7, 6), integers(-99, 99, 3, 2, 3, 3)
 
     def function(x, kernel):

@@ -110,9 +110,9 @@ def at(a: Array, indices: Sequence[Array], updates: Array, method: str) -> Array
     return build('mlx.at', Array, (a, indices, updates, method, ))[0]
 
 
-def fast_scaled_dot_product_attention(q: Array, k: Array, v: Array, mask: Array | None = None, sinks: Array | None = None, *, scale: float, causal: bool = False, window_size: int = -1) -> Array:
+def fast_scaled_dot_product_attention(q: Array, k: Array, v: Array, mask: Array | None = None, sinks: Array | None = None, *, scale: float, causal: bool = False, window_size: int = -1, force_fused: bool = False) -> Array:
     'Calls `mx.fast.scaled_dot_product_attention`'
-    return build('mlx.fast.scaled_dot_product_attention', Array, (q, k, v, mask, sinks, scale, causal, window_size, ))[0]
+    return build('mlx.fast.scaled_dot_product_attention', Array, (q, k, v, mask, sinks, scale, causal, window_size, force_fused, ))[0]
 
 
 def bitwise_and(a: Array, b: Array) -> Array:
@@ -170,9 +170,9 @@ def contiguous(a: Array) -> Array:
     return build('mlx.contiguous', Array, (a, ))[0]
 
 
-def conv_general(input: Array, weight: Array, stride: Sequence[int], padding: Sequence[Sequence[int]], kernel_dilation: Sequence[int], input_dilation: Sequence[int], groups: int = 1) -> Array:
+def conv_general(input: Array, weight: Array, stride: Sequence[int], padding: Sequence[Sequence[int]], kernel_dilation: Sequence[int], input_dilation: Sequence[int], groups: int = 1, flip: bool = False) -> Array:
     'Calls `mx.conv_general`'
-    return build('mlx.conv_general', Array, (input, weight, stride, padding, kernel_dilation, input_dilation, groups, ))[0]
+    return build('mlx.conv_general', Array, (input, weight, stride, padding, kernel_dilation, input_dilation, groups, flip, ))[0]
 
 
 def cos(a: Array) -> Array:
@@ -208,6 +208,11 @@ def cumprod(a: Array, axis: int, reverse: bool = False) -> Array:
 def cumsum(a: Array, axis: int, reverse: bool = False) -> Array:
     'Calls `mx.cumsum`'
     return build('mlx.cumsum', Array, (a, axis, reverse, ))[0]
+
+
+def depends(input: Array, dependencies: Sequence[Array]) -> Array:
+    'Calls `mx.depends`'
+    return build('mlx.depends', Array, (input, dependencies, ))[0]
 
 
 def divide(a: Array, b: Array) -> Array:

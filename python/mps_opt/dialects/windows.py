@@ -7,6 +7,7 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from ..ir.ops import attr
+from ..ir.types import type_of
 
 
 class Window(NamedTuple):
@@ -47,6 +48,13 @@ def windows_of(op: ir.OpView, sizes: Sequence[int] | None = None) -> list[Window
         padding[:] = np.asarray(op.attributes["padding"])
     strides, *dilated = (attr(op, name) or ones for name in ("window_strides", *dilations))
     return list(map(Window, sizes, strides, *padding.T.tolist(), *dilated))
+
+
+def call_windows(op: ir.OpView) -> list[Window]:
+    """The windows of an mlx.conv_general."""
+    sizes = type_of(op.operands[1]).shape[1:-1]
+    dilations = attr(op, "kernel_dilation"), attr(op, "input_dilation")
+    return list(map(Window, sizes, attr(op, "stride"), *attr(op, "padding"), *dilations))
 
 
 def pool_windows(rank: int, **geometry: Sequence[int] | None) -> list[Window]:

@@ -195,12 +195,14 @@ def attention(
     scale: float,
     causal: bool,
     window_size: int,
+    force_fused: bool,
 ) -> str:
     named = {
         "scale": literal(scale),
         "mask": '"causal"' if causal else mask,
         "window_size": window_size if window_size > 0 else None,
         "sinks": sinks,
+        "force_fused": "mx.default_device() == mx.gpu" if force_fused else None,
     }
     keywords = ", ".join(f"{name}={value}" for name, value in named.items() if value is not None)
     return f"mx.fast.scaled_dot_product_attention({q}, {k}, {v}, {keywords})"

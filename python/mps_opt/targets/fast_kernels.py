@@ -1,23 +1,95 @@
-"""Which shapes MLX's fast kernels take. Others run, but as separate ops."""
+"""Which shapes MLX's fast kernels take, as read from its source. Others run as separate ops."""
 
+import sys
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from ..ir import dtypes
 from ..ir.types import Shape
 
-# MLX has kernels for 192, 256 and 512 too, but whether it takes them depends on the GPU.
-_TILED_HEAD_SIZES = (64, 72, 80, 96, 128)
-_VECTOR_HEAD_SIZES = ((64, 64), (96, 96), (128, 128), (256, 256), (96, 64), (192, 128))
+
+class AttentionKernel(NamedTuple):
+    queries: range
+    # The head sizes of the queries and of the values.
+    head_sizes: Collection[tuple[int, int]]
+    types: tuple[np.dtype, ...] = (dtypes.F32, dtypes.F16, dtypes.BF16)
+    takes_mask: bool = True
+    takes_window: bool = True
+    # The most queries that may share a key head. With such a limit it needs as many keys, too.
+    most_rows: int | None = None
+    # MLX passes it over unless it is given `force_fused`.
+    must_be_forced: bool = False
+    # A sink of -inf is none, and one of NaN spoils the row.
+    takes_any_sink: bool = False
+    # It copies the keys and the values unless their batch and heads flatten to one stride.
+    needs_flat_heads: bool = False
+
+    def miss(self, q: Shape, k: Shape, v: Shape) -> str | None:
+        """Why it does not take these shapes, given that it takes so many queries."""
+        (_, heads, queries, features), (_, kv_heads, keys, _) = q, k
+        if (features, v[3]) not in self.head_sizes:
+            sizes = ", ".join(str(a) for a, b in self.head_sizes if a == b)
+            return f"it needs a head size of {sizes}, not {features} and {v[3]}"
+        if self.most_rows and (queries > keys or queries * heads // kv_heads > self.most_rows):
+            return f"it needs a key for each query, and at most {self.most_rows} rows to a key head"
+        return None
+
+
+def _equal(*sizes: int) -> list[tuple[int, int]]:
+    return [(size, size) for size in sizes]
+
+
+_FEW, _MANY = range(1, 9), range(9, sys.maxsize)
+_VECTOR = AttentionKernel(
+    _FEW,
+    [*_equal(64, 96, 128, 256), (96, 64), (192, 128)],
+    most_rows=32,
+    takes_any_sink=True,
+    needs_flat_heads=True,
+)
+# Whether Metal has a kernel for heads of 512 depends on the GPU.
+METAL_ATTENTION = (
+    _VECTOR,
+    _VECTOR._replace(head_sizes=_equal(192), must_be_forced=True),
+    AttentionKernel(_MANY, [*_equal(64, 72, 80, 96, 128), (96, 64)]),
+    AttentionKernel(_MANY, _equal(192, 256), must_be_forced=True),
+)
+CUDA_ATTENTION = (
+    AttentionKernel(range(1, 4), _equal(64, 96, 128), takes_mask=False, takes_window=False),
+    # cuDNN, from Ampere on.
+    AttentionKernel(
+        range(2, sys.maxsize),
+        [(a, b) for a in range(8, 129, 8) for b in range(8, 129, 8)],
+        types=(dtypes.F16, dtypes.BF16),
+        takes_window=False,
+    ),
+)
+
+
+def attention_kernel(
+    kernels: Sequence[AttentionKernel],
+    q: Shape,
+    k: Shape,
+    v: Shape,
+    dtype: np.dtype,
+    *,
+    has_mask: bool = False,
+    has_window: bool = False,
+) -> AttentionKernel | None:
+    for kernel in kernels:
+        takes_options = kernel.takes_mask >= has_mask and kernel.takes_window >= has_window
+        is_eligible = takes_options and dtype in kernel.types and q[2] in kernel.queries
+        if is_eligible and kernel.miss(q, k, v) is None:
+            return kernel
+    return None
 
 
 def attention_kernel_miss(q: Shape, k: Shape, v: Shape) -> str | None:
-    """Why Metal has no fused kernel for this attention, as read from MLX's source."""
-    (_, heads, queries, features), (_, kv_heads, keys, _) = q, k
-    if queries > 8:
-        if (features, v[3]) not in [(96, 64), *((size, size) for size in _TILED_HEAD_SIZES)]:
-            return f"it needs one head size of {_TILED_HEAD_SIZES}, not {features} and {v[3]}"
-    elif (features, v[3]) not in _VECTOR_HEAD_SIZES:
-        return f"for up to 8 queries it needs a head size of 64, 96, 128 or 256, not {features}"
-    elif queries > keys or queries * heads // kv_heads > 32:
-        return "for up to 8 queries it needs as many keys, and at most 32 rows to a key head"
-    return None
+    """Why Metal has no fused kernel for this attention."""
+    misses = [kernel.miss(q, k, v) for kernel in METAL_ATTENTION if q[2] in kernel.queries]
+    return f"for {q[2]} queries {misses[0]}" if all(misses) else None
 
 
 def quantized_group_size(group: int) -> int | None:

@@ -6,6 +6,8 @@ docs/metal.md has the sources.
 
 from dataclasses import dataclass
 
+from .fast_kernels import CUDA_ATTENTION, METAL_ATTENTION, AttentionKernel
+
 
 @dataclass(frozen=True, kw_only=True)
 class Target:
@@ -29,6 +31,16 @@ class Target:
     # A scatter that multiplies a 16-bit zero by infinity gives NaN.
     narrow_scatter_multiplies_zeros: bool = True
 
+    # Attention and convolutions.
+
+    # Without any, MLX composes attention of plain ops, which treat a masked row as JAX does.
+    attention_kernels: tuple[AttentionKernel, ...] = ()
+    # A convolution may have more padding at the high end of an axis than at the low end.
+    convolution_reads_high_padding: bool = True
+    convolution_dilates_groups: bool = True
+    # A convolution that dilates its input has a fast kernel only with `flip=True`.
+    transposed_convolution_flips: bool = False
+
     # Limits. A call beyond one goes to the CPU stream.
 
     scatters_complex_sums: bool = True
@@ -44,6 +56,9 @@ METAL = Target(
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
     narrow_scatter_multiplies_zeros=False,
+    attention_kernels=METAL_ATTENTION,
+    convolution_reads_high_padding=False,
+    convolution_dilates_groups=False,
     max_index_arrays=11,  # They are bound from buffer 20 on, and there are 31 buffers.
     max_fft_length=1 << 24,
 )
@@ -51,6 +66,8 @@ CUDA = Target(
     name="cuda",
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
+    attention_kernels=CUDA_ATTENTION,
+    transposed_convolution_flips=True,
     scatters_complex_sums=False,
 )
 CPU = Target(

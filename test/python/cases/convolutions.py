@@ -80,6 +80,18 @@ CASES = [
         with_gradients(conv((2, 1), feature_group_count=2, rhs_dilation=(1, 2))),
         (IMAGE, normal(3, 2, 2, 6)),
     ),
+    # Each of these reaches a Metal kernel that reads past its input unless the padding is balanced.
+    Case(
+        "high_padding_depthwise",
+        with_gradients(conv((1,), [(3, 0)], ("NWC", "WIO", "NWC"), feature_group_count=16)),
+        (normal(2, 6, 16), normal(4, 1, 16)),
+    ),
+    Case("high_padding_even_kernel", conv(), (IMAGE, normal(2, 4, 4, 3)), calls={"mlx.pad": 0}),
+    Case(
+        "high_padding_in_three_dimensions",
+        conv((1, 1, 1), [(0, 2), (1, 1), (0, 1)], ("NDHWC", "DHWIO", "NDHWC")),
+        (normal(2, 3, 2, 2, 16), normal(3, 1, 2, 16, 16)),
+    ),
     Case("batch_groups", conv(batch_group_count=2), (IMAGE, normal(3, 2, 4, 6))),
     Case(
         "transposed_and_cropped",

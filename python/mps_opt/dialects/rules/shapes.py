@@ -66,3 +66,8 @@ def pad(x: Typed, fill: Typed, *, pad_width: Sequence[Shape]) -> TensorType:
     check(all(min(pair) >= 0 for pair in pad_width), "has a negative width in {}", pad_width)
     sizes = (size + sum(pair) for size, pair in zip(x.shape, pad_width, strict=True))
     return TensorType(tuple(sizes), x.dtype)
+
+
+@type_rule
+def depends(x: Typed, dependencies: Sequence[Typed]) -> TensorType:
+    return x.type

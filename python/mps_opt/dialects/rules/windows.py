@@ -19,6 +19,7 @@ def conv_general(
     kernel_dilation: Shape,
     input_dilation: Shape,
     groups: int,
+    flip: bool,
 ) -> TensorType:
     check_same_dtype(x, weight)
     check(3 <= x.ndim == weight.ndim <= 5, "needs one to three spatial axes in both operands")

@@ -31,6 +31,8 @@ _PREPARATION = (
 def lower(module: ir.Module, report: Report, *, target: str, channels_last: bool) -> None:
     record = target_for(module, target)
     if lowered_target(module) is not None:
+        # An earlier release may have lowered it, knowing fewer of the GPU's faults.
+        run_step("mlx-legalize", module, report)
         return
     import_submodules(f"{__name__}.ops")
     inline(module, report)

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...dialects import mlx
 from ...dialects.array import Array
+from ...ir.ops import attr, producer
 
 
 def full_rank(x: Array, rank: int) -> tuple[int, ...]:
@@ -22,6 +23,10 @@ def merge_axes(x: Array, groups: Sequence[Sequence[int]]) -> Array:
 
 def flip(x: Array, axes: Sequence[int]) -> Array:
     steps = [-1 if axis in axes and size > 1 else 1 for axis, size in enumerate(x.shape)]
+    earlier = producer(x.value, "mlx.getitem")
+    is_whole = earlier is not None and Array(earlier.operands[0]).shape == x.shape
+    if is_whole and list(attr(earlier, "steps")) == steps:
+        return Array(earlier.operands[0])
     return x[tuple(slice(None, None, step) for step in steps)] if x.size else x
 
 

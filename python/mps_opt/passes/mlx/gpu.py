@@ -15,6 +15,7 @@ from ...rewrite.report import Report
 from ...targets.legality import gpu_refusal
 from ...targets.records import Target
 from ...targets.selection import lowered_target, resolve_target
+from .padding import balance_padding
 
 _SCANS = ("cummax", "cummin", "cumprod", "cumsum", "logcumsumexp")
 _ALONG_ROWS = frozenset(f"mlx.{name}" for name in (*_SCANS, "argsort", "partition", "sort"))
@@ -64,6 +65,8 @@ def legalize(module: ir.Module, target: Target) -> None:
             on_cpu.update(results)
         elif name in _ALONG_ROWS or name in _PRODUCTS:
             _straighten_operands(op)
+        elif name == "mlx.conv_general" and not target.convolution_reads_high_padding:
+            balance_padding(op)
 
 
 def _stays_on_cpu(op: ir.OpView, types: list[TensorType], on_cpu: set[ir.Value]) -> bool:

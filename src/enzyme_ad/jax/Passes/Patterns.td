@@ -21,5 +21,6 @@ include "Passes/Simplify/Slices.td"
 include "Passes/Fusion/Layers.td"
 
 include "Passes/Tuning/Calls.td"
+include "Passes/Tuning/Products.td"
 
 #endif // MPS_PATTERNS_TD

@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 from jaxlib.mlir import ir
 
 from ....dialects import mlx
@@ -20,11 +21,17 @@ def _dot(op: ir.OpView, x: Array, y: Array, dims: DotDimensions) -> Array:
     dtype = type_of(op.result).dtype
     # MLX sums 16-bit products in float32, so a result that is only rounded back needs no casts.
     is_half = x.dtype == y.dtype != dtype == dtypes.accumulator(x.dtype)
-    rounded_back = is_half and all(
-        user.name == "stablehlo.convert" and type_of(user.result).dtype == x.dtype
-        for user in users(op.result)
-    )
+    rounded_back = is_half and _is_only_cast(op.result, x.dtype)
     return products.dot(x, y, shapes, dims, x.dtype if rounded_back else dtype).astype(dtype)
+
+
+def _is_only_cast(value: ir.Value, dtype: np.dtype) -> bool:
+    return all(
+        _is_only_cast(user.result, dtype)
+        if user.name in ("stablehlo.reshape", "stablehlo.slice", "stablehlo.transpose")
+        else user.name == "stablehlo.convert" and type_of(user.result).dtype == dtype
+        for user in users(value)
+    )
 
 
 @lowers("stablehlo.dot_general", broadcasts=True)

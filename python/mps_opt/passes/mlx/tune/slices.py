@@ -12,7 +12,7 @@ from ....dialects.build import rebuild
 from ....dialects.devices import STREAM
 from ....ir.ops import attr, users
 from ....rewrite.sweep import Outcome
-from ....targets.fast_kernels import attention_kernel_miss
+from .kernel_choice import kernel_of_attention
 
 
 class Cut(NamedTuple):
@@ -105,8 +105,7 @@ def _attention(op: ir.OpView, operands: list[Array], cut: Cut) -> Array | None:
     has_flags = attr(op, "causal") or attr(op, "window_size", -1) > 0
     if cut.axis != -2 or (has_flags and cut.stop != q.shape[2]):
         return None
-    fewer = (*q.shape[:2], cut.stop - cut.start, q.shape[3])
-    if q.dtype.itemsize < 4 and attention_kernel_miss(fewer, k.shape, v.shape):
+    if q.dtype.itemsize < 4 and kernel_of_attention(op, cut.stop - cut.start) is None:
         return None  # Outside the fused kernel, the scores would be rounded to 16 bits.
     return _again(op, [cut.of(q), k, v, *map(cut.of, others)])
 

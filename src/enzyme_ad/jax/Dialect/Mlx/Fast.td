@@ -34,12 +34,14 @@ def Mlx_RopeOp : Mlx_Op<"fast.rope", "rope"> {
 def Mlx_AttentionOp
     : Mlx_Op<"fast.scaled_dot_product_attention", "mlx_attention", [AttrSizedOperandSegments]> {
   let description = [{
-    `causal` is passed as `mask="causal"`.
+    `causal` is passed as `mask="causal"`. `force_fused` is passed on a GPU, since MLX refuses it
+    on the CPU.
   }];
   let arguments = (ins FloatArray:$q, FloatArray:$k, FloatArray:$v, Optional<MaskArray>:$mask,
                        Optional<FloatArray>:$sinks, F64Attr:$scale,
                        DefaultValuedAttr<BoolAttr, "false">:$causal,
-                       DefaultValuedAttr<I64Attr, "-1">:$window_size);
+                       DefaultValuedAttr<I64Attr, "-1">:$window_size,
+                       DefaultValuedAttr<BoolAttr, "false">:$force_fused);
 }
 
 class Mlx_ActivationOp<string function> : Mlx_Op<"nn." # function, "broadcast"> {

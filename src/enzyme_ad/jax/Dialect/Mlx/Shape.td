@@ -44,3 +44,11 @@ def Mlx_PadOp : Mlx_Op<"pad", "pad"> {
 def Mlx_ContiguousOp : Mlx_Op<"contiguous", "broadcast"> {
   let arguments = (ins AnyArray:$a);
 }
+
+def Mlx_DependsOp : Mlx_Op<"depends", "depends"> {
+  let description = [{
+    Gives `input`, but not before the `dependencies` are computed. MLX is free to order all else.
+  }];
+  let arguments = (ins AnyArray:$input, Variadic<AnyArray>:$dependencies);
+  let isView = true;
+}
