@@ -109,6 +109,10 @@ def reached_by(text: str) -> set[str]:
 
 def rows_for_the_rest(table: dict[str, Any], texts: list[str]) -> Iterator[str]:
     """A row for each fusion and each lowering of a fused op that `texts` do not reach."""
+
+    def is_about(name: str, op: str) -> bool:
+        return bool(table[name].fused.get(op)) or op.removeprefix("mps.") in name
+
     import_submodules("mps_opt.passes.lower.ops")
     wanted = {pattern.name for pattern in patterns_in("fusion")}
     wanted |= {name for name in LOWERINGS if name.startswith("mps.")}
@@ -117,7 +121,7 @@ def rows_for_the_rest(table: dict[str, Any], texts: list[str]) -> Iterator[str]:
         goal = min(wanted)
         op = goal if goal.startswith("mps.") else f"mps.{goal}"
         likeliest_first = sorted(
-            table, key=lambda name: (not table[name].fused.get(op), not table[name].fused)
+            table, key=lambda name: (not is_about(name, op), not table[name].fused)
         )
         for name in likeliest_first:
             if goal in (reached := reached_by(table[name].text())):

@@ -20,7 +20,8 @@ def test_case(name):
     lowered = after(optimized, "lower-to-mlx=metal", "mlx-tune")
     assert {op: count(lowered, op) for op in case.calls} == case.calls
 
-    reference = Reference(text, arrays, run_on_xla(text, *arrays))
+    plain = after(text, "mps-expand") if '"mps.' in text else text
+    reference = Reference(text, arrays, run_on_xla(plain, *arrays))
     engines = {
         "MLX, unfused": lambda: run_on_mlx(text, *arrays, optimize=False),
         "MLX, fused": lambda: run_on_mlx(
