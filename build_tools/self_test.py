@@ -22,10 +22,10 @@ from mps_opt.checking import fixtures, replay
 from mps_opt.checking.engine import run_on_mlx
 from mps_opt.checking.reference import Reference, run_on_xla
 from mps_opt.checking.xla import XlaError
+from mps_opt.compiler import Options, run_pipeline
 from mps_opt.ir import dtypes
 from mps_opt.ir.ops import walk
 from mps_opt.ir.types import TensorType
-from mps_opt.passes import pipeline
 from mps_opt.passes.lower.driver import LOWERINGS
 from mps_opt.passes.patterns import patterns_in
 from mps_opt.registry import import_submodules
@@ -103,7 +103,7 @@ def listed_rows(table: dict[str, Any]) -> Iterator[str]:
 def reached_by(text: str) -> set[str]:
     """The patterns that fire on a module, and the ops that are left to be lowered."""
     module, report = load(text), Report()
-    pipeline.optimize(module, report)
+    run_pipeline(module, Options(), "fused", report=report)
     return {*report.hits, *(op.operation.name for op in walk(module.operation))}
 
 
