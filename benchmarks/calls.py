@@ -1,4 +1,7 @@
-"""Counts the work in a run as Metal would see it, from MLX's own lazy graph."""
+"""Counts the work in a run as Metal would see it, from MLX's own lazy graph.
+
+Hand-written MLX has no IR for the cost model to read. The model is tested against these counts.
+"""
 
 import contextlib
 import copy
@@ -13,6 +16,8 @@ from unittest import mock
 import jax
 import mlx.core as mx
 
+from mps_opt.targets.fast_kernels import attention_kernel_miss
+
 from .workload import Run
 
 # Primitives that share their operand's buffer. A reshape of a transpose copies, but not visibly.
@@ -26,6 +31,8 @@ VIEWS = frozenset(
 # On a GPU these first launch a kernel that computes an offset, or that fills the result.
 TWO_KERNELS = frozenset({"DynamicSlice", "DynamicSliceUpdate", "Pad"})
 
+_ATTENTION = mx.fast.scaled_dot_product_attention
+
 
 def primitives(run: Run, *, fused: bool, differentiates: bool) -> Counter[str]:
     """The primitives that do work. With `fused`, the kernels that they become under `mx.compile`.
@@ -38,14 +45,14 @@ def primitives(run: Run, *, fused: bool, differentiates: bool) -> Counter[str]:
     def await_later(*trees: Any) -> None:
         awaited.extend(map(copy.copy, _arrays_in(trees)))  # Donation empties the handle itself.
 
-    fast = ["layer_norm", "rms_norm", "rope"]
-    fast += [] if differentiates else ["scaled_dot_product_attention"]
     with contextlib.ExitStack() as stack:
         for name in ("eval", "async_eval"):
             stack.enter_context(mock.patch.object(mx, name, await_later))
         # The CPU build spells these out, where Metal has one kernel for each.
-        for name in fast:
+        for name in ("layer_norm", "rms_norm", "rope"):
             stack.enter_context(mock.patch.object(mx.fast, name, _one_kernel))
+        if not differentiates:
+            stack.enter_context(mock.patch.object(mx.fast, _ATTENTION.__name__, _attention))
         # And the runtime splits a GELU's kernel on the CPU only.
         stack.enter_context(mock.patch("mps_opt.runtime.tiering._tanh", mx.tanh))
         if not fused:
@@ -67,6 +74,12 @@ def _plain(tree: Any) -> Any:
     if isinstance(tree, dict):
         tree = list(tree.values())
     return [*map(_plain, tree)] if isinstance(tree, list | tuple) else tree
+
+
+def _attention(q: mx.array, k: mx.array, v: mx.array, **options: Any) -> mx.array:
+    """Metal too spells out the shapes that it has no kernel for."""
+    is_spelled_out = attention_kernel_miss(q.shape, k.shape, v.shape)
+    return (_ATTENTION if is_spelled_out else _one_kernel)(q, k, v, **options)
 
 
 def _one_kernel(*args: Any, **kwargs: Any) -> mx.array:

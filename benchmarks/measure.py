@@ -106,7 +106,7 @@ def measure(
 def _start(workload: Workload, name: str, figures: Figures) -> tuple[Run, list[np.ndarray]]:
     """Brings a contender to its steady state. Returns it, and the results of its runs so far."""
     jax.clear_caches()
-    others, xla = _settled_bytes(), Xla()
+    others, xla = settled_bytes(), Xla()
     with _switch("MPS_OPT_DISK_CACHE_BYTES", "0"):
         run = workload.in_jax(xla.backend) if name == XLA else set_up(workload, name)
         mx.synchronize()
@@ -116,7 +116,7 @@ def _start(workload: Workload, name: str, figures: Figures) -> tuple[Run, list[n
     with _switch("MPS_OPT_COMPILE_KERNELS", "always"):
         for _ in range(WARM_UP_RUNS):
             results += map(np.array, finish(run))
-    _settled_bytes()
+    settled_bytes()
     mx.reset_peak_memory()
     finish(run)
     figures.peak_bytes = xla.peak_bytes if name == XLA else mx.get_peak_memory() - others
@@ -149,7 +149,7 @@ def _seconds(run: Run) -> float:
     return time.perf_counter() - started
 
 
-def _settled_bytes() -> int:
+def settled_bytes() -> int:
     gc.collect()
     mx.synchronize()
     mx.clear_cache()

@@ -18,6 +18,7 @@ from mps_opt.emitter.constants import exact_literal
 from mps_opt.ir import dtypes
 from mps_opt.passes.mlx.outline import partition
 from mps_opt.runtime.arrays import TO_MLX_DTYPE, to_mlx, to_numpy
+from mps_opt.targets.cost import tracing
 from support.sources import assert_clean_under_ruff, built, call_main, emit, imported, standalone
 
 
@@ -296,7 +297,7 @@ def test_a_long_chain_is_compiled_in_parts(monkeypatch):
             x = ~x
         return [x]
 
-    monkeypatch.setattr(partition, "MAX_TRACED_CALLS", 400)
+    monkeypatch.setattr(tracing, "MAX_TRACED_CALLS", 400)
     source = emit(built(chain, np.int32(5))).source
     assert source.count("@mx.compile") == 3 and "@mx.compile\ndef main" not in source
     assert call_main(imported(source), np.int32(5)) == [5]

@@ -113,10 +113,13 @@ class Jitted:
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
         """Traces the function for these arguments, which may be `jax.ShapeDtypeStruct`s."""
-        special = self._specialize(args, kwargs, *self._look_up(args, kwargs))
-        statics, *_ = take_statics(self.static, args, kwargs)
+        leaves, layout, others = self._look_up(args, kwargs)
+        special = self._specialize(args, kwargs, leaves, layout, others)
+        statics, args, kwargs = take_statics(self.static, args, kwargs)
+        given_up = set(selected_leaves(self._donated, args, kwargs))
+        donated = [position in given_up for position in layout.positions]
         compiled = Compiled(self, special.computation, statics)
-        return Lowered(special.computation, self._options, compiled)
+        return Lowered(special.computation, self._options, compiled, donated)
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         """The types of the results, as `jax.ShapeDtypeStruct`s."""

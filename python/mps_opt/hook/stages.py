@@ -11,6 +11,7 @@ from jaxlib.mlir import ir
 from ..compiler import Options, Stage, compiler_lock, explain, load, run_pipeline
 from ..errors import ArgumentError
 from ..runtime.executable import Executable, Host
+from ..targets.cost import Cost, cost_of
 from .arguments import Statics, abstract, traced_leaves
 from .computation import Computation
 
@@ -58,8 +59,11 @@ def _spelled(types: Iterable[Any]) -> str:
 class Lowered:
     """A function at one set of argument types. Each stage is text, and is made when first read."""
 
-    def __init__(self, computation: Computation, options: Options, compiled: Compiled) -> None:
+    def __init__(
+        self, computation: Computation, options: Options, compiled: Compiled, donated: list[bool]
+    ) -> None:
         self._computation, self._options, self._compiled = computation, options, compiled
+        self._donated = donated
 
     @property
     def host(self) -> Host:
@@ -91,6 +95,12 @@ class Lowered:
         """What was fused, and why near misses were not."""
         with compiler_lock:
             return str(explain(load(self.compiler_ir()), self.host.fixed_arguments()))
+
+    @functools.cached_property
+    def cost(self) -> Cost:
+        """The launches, waits, flops, bytes and peak memory of one call, by the cost model."""
+        with compiler_lock:
+            return cost_of(self._at("printable"), self._donated)
 
     def as_text(self, stage: str = "stablehlo", *, debug_info: bool = False) -> str:
         if stage not in STAGES:

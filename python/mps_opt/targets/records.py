@@ -7,6 +7,7 @@ docs/metal.md has the sources.
 from dataclasses import dataclass
 
 from .fast_kernels import CUDA_ATTENTION, METAL_ATTENTION, AttentionKernel
+from .rates import APPLE_GPU, MLX_ON_CPU, NVIDIA_GPU, Rates
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -14,6 +15,7 @@ class Target:
     name: str
     # Calls run on a GPU, and those that it refuses on the CPU stream beside it.
     has_gpu: bool
+    rates: Rates
     # The groups of tuning patterns, and the single ones, that --mlx-tune applies.
     tuning: tuple[str, ...]
 
@@ -53,6 +55,7 @@ class Target:
 
 METAL = Target(
     name="metal",
+    rates=APPLE_GPU,
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
     narrow_scatter_multiplies_zeros=False,
@@ -64,6 +67,7 @@ METAL = Target(
 )
 CUDA = Target(
     name="cuda",
+    rates=NVIDIA_GPU,
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
     attention_kernels=CUDA_ATTENTION,
@@ -72,6 +76,7 @@ CUDA = Target(
 )
 CPU = Target(
     name="cpu",
+    rates=MLX_ON_CPU,
     has_gpu=False,
     tuning=("tune", "tune_cpu"),
     fused_calls_compute_wide=False,

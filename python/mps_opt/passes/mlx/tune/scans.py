@@ -13,7 +13,7 @@ from ....dialects.devices import STREAM
 from ....ir.ops import attr, body, is_unused, producer, terminator, users
 from ....ir.types import TensorType, to_mlir
 from ....rewrite.sweep import Outcome
-from ..outline.partition import CALLS_PER_EVALUATION, MAX_UNROLLED_STEPS
+from ....targets.cost.tracing import CALLS_PER_EVALUATION, MAX_UNROLLED_STEPS
 from .gates import add_row_in_product
 
 # The products of all steps are held at once. A scan is also how a program saves memory.

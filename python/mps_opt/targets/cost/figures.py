@@ -1,0 +1,48 @@
+"""What the cost model reports."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from jaxlib.mlir import ir
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Of one call. A loop whose length depends on data counts as one step."""
+
+    launches: int = 0
+    # How often the host stands still until the device has caught up.
+    waits: int = 0
+    flops: int = 0
+    # Read and written by all kernels together.
+    bytes: int = 0
+    # The most memory in use at once, which includes `argument_bytes`.
+    peak_bytes: int = 0
+    # The arguments and the constants.
+    argument_bytes: int = 0
+    seconds: float = 0.0
+    # The launches that only put a view's elements in order. MLX's graph does not show them.
+    copies: int = 0
+    # The loops that were counted as one step.
+    open_loops: int = 0
+
+    def times(self, steps: int) -> "Cost":
+        return replace(self, **{name: steps * getattr(self, name) for name in _PER_STEP})
+
+    @staticmethod
+    def total(costs: Iterable["Cost"]) -> "Cost":
+        """The work of all `costs`. Memory does not add up, and is left out."""
+        costs = list(costs)
+        return Cost(**{name: sum(getattr(cost, name) for cost in costs) for name in _SUMMED})
+
+
+_PER_STEP = ("launches", "waits", "flops", "bytes", "seconds", "copies")
+_SUMMED = (*_PER_STEP, "open_loops")
+
+
+class Item(NamedTuple):
+    """A kernel, a loop or a branch, and the ops that it stands for."""
+
+    ops: tuple[ir.OpView, ...]
+    cost: Cost
