@@ -19,6 +19,8 @@ class Artifact(NamedTuple):
     results: tuple[TensorType, ...]
     # Where each host callback is called, by its index.
     callback_sites: dict[int, str | None]
+    # The name of the target.
+    target: str
     # If there are any, `main` first takes what `prepare` makes of the fixed arguments.
     recipes: Sequence[Recipe] = ()
 
@@ -32,6 +34,7 @@ class Artifact(NamedTuple):
             "arguments": list(map(_type_to_json, self.arguments)),
             "results": list(map(_type_to_json, self.results)),
             "callback_sites": list(self.callback_sites.items()),
+            "target": self.target,
             "recipes": self.recipes,
         }
         with zipfile.ZipFile(file, "w") as archive:
@@ -56,6 +59,7 @@ class Artifact(NamedTuple):
             tuple(map(_type_from_json, manifest["arguments"])),
             tuple(map(_type_from_json, manifest["results"])),
             dict(manifest["callback_sites"]),
+            manifest["target"],
             [Recipe(digest, tuple(sources)) for digest, sources in manifest["recipes"]],
         )
 

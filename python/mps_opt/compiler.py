@@ -10,6 +10,7 @@ from jaxlib.mlir import ir
 from . import disk_cache, settings
 from .analysis.fixed_arguments import FixedArguments, fix_arguments
 from .artifact import Artifact
+from .dialects.devices import TARGET
 from .dialects.verifier import check_dialects
 from .emitter import Program, emit
 from .ir.context import working_on
@@ -189,4 +190,7 @@ def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact
     arguments, results = declared_types(entry_function(module))
     recipes = recipes_of(module) if fixed_count else []
     given = tuple(arguments[len(recipes) :])
-    return Artifact(program.source, program.constants, given, (*results,), callback_sites, recipes)
+    target = attr(module.operation, TARGET)
+    return Artifact(
+        program.source, program.constants, given, (*results,), callback_sites, target, recipes
+    )

@@ -1,17 +1,24 @@
 """What a GPU, or its absence, asks of the process. A mock stands in for each GPU."""
 
 import ctypes.util
+import dataclasses
 import os
 import subprocess
 import sys
 import types
 from unittest import mock
 
+import jax
+import jax.numpy as jnp
 import mlx.core as mx
+import numpy as np
 import pytest
 
+import mps_opt
 from mps_opt.runtime import device
-from mps_opt.targets import selection
+from mps_opt.targets import records, selection
+from support.metal import RefusedByMetalError, like_metal
+from support.sources import assert_clean_under_ruff, imported_export
 
 WORKING_SET = 12 << 30
 
@@ -60,6 +67,50 @@ def test_memory_is_wired_once_as_the_user_chose(setting, previous, limits, mac, 
     device.wire_memory()
     device.wire_memory()
     assert mac.call_args_list == list(map(mock.call, limits))
+
+
+@pytest.mark.parametrize(("rows", "is_wired"), [(1 << 10, False), (1 << 16, True)])
+def test_only_large_weights_are_wired(rows, is_wired, mac):
+    weights = jax.ShapeDtypeStruct((rows, 1 << 10), np.float32)
+    mps_opt.jit(jnp.sum, target="metal").lower(weights).compile()
+    assert mac.called == is_wired
+
+
+@pytest.mark.parametrize("target", records.TARGETS)
+def test_an_export_prepares_its_own_process(target, mac, tmp_path, monkeypatch):
+    small = dataclasses.replace(records.METAL, wires_memory_from=256)
+    monkeypatch.setitem(records.TARGETS, "metal", small)
+    monkeypatch.setattr(mx.config, "update", mock.Mock())
+    w = jnp.eye(8)
+    mps_opt.export(lambda x: x @ w, w, path=tmp_path, target=target)
+    imported_export(tmp_path)
+    assert_clean_under_ruff((tmp_path / "model.py").read_text())
+    assert mac.call_args_list == [mock.call(WORKING_SET)] * (target == "metal")
+    switched_off = [mock.call("MLX_ENABLE_CACHE_THRASHING_CHECK", 0)] * (target == "cuda")
+    assert mx.config.update.call_args_list == switched_off
+
+
+def test_code_for_the_cpu_stays_off_the_gpu(mac, tmp_path, monkeypatch):
+    x = np.arange(4.0)
+    with jax.enable_x64():
+        lowered = jax.jit(jnp.cumsum).lower(x)
+        mps_opt.export(jnp.cumsum, x, path=tmp_path, target="cpu")
+    x, streams = mx.array(x, mx.float64), []
+
+    def set_default_device(chosen):
+        """`like_metal` knows the CPU stream only through `mx.stream`."""
+        if streams:
+            streams.pop().__exit__(None, None, None)
+        else:
+            streams.append(mx.stream(chosen))
+            streams[0].__enter__()
+
+    monkeypatch.setattr(mx, "set_default_device", set_default_device)
+    with like_metal():
+        for function in (mps_opt.compile(lowered, target="cpu"), imported_export(tmp_path).main):
+            assert function(x)[0].tolist() == [0, 1, 3, 6]
+        with pytest.raises(RefusedByMetalError):
+            mx.cumsum(x)
 
 
 def test_a_cuda_library_that_was_replaced_is_reported(monkeypatch):

@@ -139,7 +139,7 @@ def test_any_op_can_run_on_the_cpu_stream():
     source = standalone(marked, x)
     assert "mx.add(x, 1.0, stream=mx.cpu)" in source
     assert "x.astype(mx.float16, stream=mx.cpu)" in source
-    assert source.count("with mx.stream(mx.cpu):") == 1
+    assert source.partition("def main")[2].count("with mx.stream(mx.cpu):") == 1
     assert [y.tolist() for y in call_main(imported(source), x)] == [[2, 3], [1, 2], [2], [1, 16]]
 
 

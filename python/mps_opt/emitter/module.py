@@ -23,6 +23,7 @@ Places = dict[ir.Value, Place]
 _STANDARD_IMPORTS = {
     "base64.b64decode(": "import base64",
     "copy.copy(": "import copy",
+    "functools.wraps(": "import functools",
     "zlib.decompress(": "import zlib",
     "Path": "from pathlib import Path",
 }

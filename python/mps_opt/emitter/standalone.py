@@ -11,10 +11,13 @@ from ..ir.context import working_on
 from ..ir.ops import attr, body, entry_function, functions, terminator
 from ..ir.types import TensorType, type_of
 from ..passes.mlx.weights import PREPARE, recipes_of
+from ..targets.records import CPU, Target
+from ..targets.selection import lowered_target
 from .constants import Storage
 from .function import Place
 from .module import MAX_NAMED_PARAMETERS, ModuleWriter, Places
 from .names import Path, argument_path, identifier, parameter_name
+from .preamble import ON_CPU, ON_CPU_HELPER, preamble
 from .scope import Expression, Scope
 from .syntax import INDENT, Code, lines_of, list_of, literal, string
 from .trees import Tree, from_paths, leaves, written
@@ -87,11 +90,12 @@ def standalone_source(module: ir.Module) -> str:
         named = [(parameter_name(argument), n) for n, argument in enumerate(arguments)]
         entry = Entry("main", module, named, results)
     writer = ModuleWriter(Storage.EMBEDDED)
-    return writer.source(_DOCSTRING, _write_entries(writer, [entry]))
+    signatures = _write_entries(writer, [entry])
+    return writer.source(_DOCSTRING, preamble(_target(entry), 0) + signatures)
 
 
 def exported_source(
-    entries: Sequence[Entry], weights: Mapping[str, np.dtype]
+    entries: Sequence[Entry], weights: Mapping[str, np.ndarray]
 ) -> tuple[str, dict[str, np.ndarray]]:
     """The source of an export, and the constants that join `weights` in their file.
 
@@ -100,15 +104,21 @@ def exported_source(
     writer = ModuleWriter(Storage.WEIGHTS)
     signatures = _write_entries(writer, entries)
     constants = writer.shared.constants.arrays
-    stored = {**weights, **{name: array.dtype for name, array in constants.items()}}
+    stored = {**weights, **constants}
     loading = [f'weights = mx.load(str(Path(__file__).with_name("{WEIGHTS_FILE}")))']
-    if wide := [string(name) for name, dtype in stored.items() if dtype == dtypes.F64]:
+    if wide := [string(name) for name, array in stored.items() if array.dtype == dtypes.F64]:
         loading += lines_of(f"for label in {written(list(range(len(wide))), wide.__getitem__)}:")
         loading.append(f"{INDENT}weights[label] = weights[label].view(mx.float64, stream=mx.cpu)")
     loading.append("mx.eval(weights)")
     if stored:
         writer.shared.called.add("Path")
-    return writer.source(_DOCSTRING, ["\n".join(loading)] * bool(stored) + signatures), constants
+    before = preamble(_target(entries[0]), sum(array.nbytes for array in stored.values()))
+    before += ["\n".join(loading)] * bool(stored)
+    return writer.source(_DOCSTRING, before + signatures), constants
+
+
+def _target(entry: Entry) -> Target:
+    return lowered_target(entry.module) or CPU
 
 
 def _write_entries(writer: ModuleWriter, entries: Sequence[Entry]) -> list[str]:
@@ -161,8 +171,10 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
                 scope.bind(arguments[number], root, is_borrowed=True)
     scope.terms.update({value: Expression(Code(place.code)) for value, place in places.items()})
     writer.write_callees(entry.module, places)
+    on_cpu = not _target(entry).has_gpu
     if prepared:
-        call = f"{writer.shared.callees[PREPARE].name}()"
+        prepare = writer.shared.callees[PREPARE].name
+        call = f"{ON_CPU}({prepare})()" if on_cpu else f"{prepare}()"
         writer.epilogue += [
             f"{holder} = {call if count > 1 else f'[{call}]'}",
             f"mx.eval({holder})",
@@ -178,6 +190,9 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
     scope.write(f"return {results[1:-1] if is_tuple else results}")
     parameters = ["*arrays" if root == "arrays" else root for root in signature]
     writer.add(name, parameters, scope.lines, is_compiled=function.is_compiled)
+    if on_cpu:
+        writer.shared.helpers[ON_CPU_HELPER] = None
+        writer.epilogue.append(f"{name} = {ON_CPU}({name})")
     types = written(signature, lambda number: string(_described(type_of(arguments[number]))))
     return "\n".join(lines_of(f"{_signature_name(name)} = {types}")) if arguments else ""
 

@@ -61,7 +61,7 @@ def export(
         _entry(name, traced, own_keys, target)
         for (name, traced), own_keys in zip(traces.items(), keys, strict=True)
     ]
-    source, constants = exported_source(entries, {key: x.dtype for key, x in weights.items()})
+    source, constants = exported_source(entries, weights)
     for entry in entries:
         dump_source(entry.module, source)
     write_folder(folder, source, weights | constants)

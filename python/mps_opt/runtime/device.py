@@ -7,12 +7,15 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import mlx.core as mx
 
 from .. import blas, settings
+from ..targets.records import Target
 from .tiering import Tiered
+
+T = TypeVar("T")
 
 # A trace records every buffer, so a few steps of a real model already take gigabytes.
 CAPTURED_CALLS = 8
@@ -53,6 +56,48 @@ def wire_memory() -> None:
     previous = mx.set_wired_limit(min(limit or ceiling, ceiling))
     if previous and limit is None:
         mx.set_wired_limit(previous)  # The program has made its own choice.
+
+
+class _CpuAsDefault:
+    """`mx.stream(mx.cpu)` for any number of threads. MLX has one default device for them all."""
+
+    def __init__(self) -> None:
+        self._lock, self._users = threading.Lock(), 0
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._users:
+                self._usual = mx.default_device()
+                mx.set_default_device(mx.cpu)
+            self._users += 1
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._users -= 1
+            if not self._users:
+                mx.set_default_device(self._usual)
+
+
+_cpu_as_default = _CpuAsDefault()
+
+
+def on_device_of(target: Target, function: Callable[..., T]) -> Callable[..., T]:
+    """Keeps the calls of code for the CPU there, on a machine that has a GPU."""
+    if target.has_gpu or not mx.is_available(mx.gpu):
+        return function
+
+    def on_cpu(*arguments: Any) -> T:
+        with _cpu_as_default:
+            return function(*arguments)
+
+    return on_cpu
+
+
+def for_target(target: Target, main: Tiered) -> Tiered:
+    """`main` on the target's device. The choice of when to compile it is made there too."""
+    if target.has_gpu or not mx.is_available(mx.gpu):
+        return main
+    return Tiered(on_device_of(target, main), may_compile=False)
 
 
 def with_capture(main: Tiered) -> Tiered:

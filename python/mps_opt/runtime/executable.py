@@ -1,6 +1,7 @@
 """A compiled program."""
 
 import functools
+import math
 from collections.abc import Sequence
 from threading import get_ident
 from typing import Any, NamedTuple
@@ -14,10 +15,11 @@ from ..errors import UnsupportedError
 from ..ir import dtypes
 from ..ir.types import TensorType
 from ..passes.mlx.weights import PREPARE
+from ..targets.records import TARGETS
 from . import threads
 from .arrays import is_mlx, on_host, to_mlx, to_numpy
 from .callbacks import call_host
-from .device import with_capture
+from .device import for_target, on_device_of, wire_memory, with_capture
 from .signature import Signature
 from .source import execute
 from .tiering import Tiered, TieredLibrary
@@ -55,13 +57,17 @@ class Executable:
         self._signature = signature = Signature(self.arguments)
         # Set by the first call that passes NumPy or JAX arrays. Later ones then convert up front.
         self._converts = False
+        target = TARGETS[artifact.target]
+        if target.wires(_bytes_held(artifact)):
+            wire_memory()
         namespace = _execute(artifact, host.callbacks)
         main = namespace["main"]
         body = main.function if isinstance(main, Tiered) else main
         fixed = list(map(to_mlx, host.constants))
         bound = [to_mlx(np.empty(0, dtypes.BOOL))] * host.tokens + fixed
         if artifact.recipes:
-            self._weights = prepared_weights(namespace[PREPARE], fixed, artifact.recipes)
+            prepare = on_device_of(target, prepared_weights)
+            self._weights = prepare(namespace[PREPARE], fixed, artifact.recipes)
             bound = [entry.array for entry in self._weights] + bound
         tokens = host.tokens
 
@@ -72,7 +78,8 @@ class Executable:
             # A result may be an argument or a constant, and `y[0] = 1` changes the handle itself.
             return list(map(_fresh_handle, body(*bound, *arrays)[tokens:]))
 
-        self._main = with_capture(Tiered(checked, may_compile=isinstance(main, Tiered)))
+        tiered = Tiered(checked, may_compile=isinstance(main, Tiered))
+        self._main = with_capture(for_target(target, tiered))
 
     @property
     def source(self) -> str:
@@ -111,6 +118,11 @@ class Executable:
     def __repr__(self) -> str:
         takes, gives = (", ".join(map(str, types)) for types in (self.arguments, self.results))
         return f"<Executable ({takes}) -> ({gives})>"
+
+
+def _bytes_held(artifact: Artifact) -> int:
+    given = sum(math.prod(shape) * dtype.itemsize for shape, dtype in artifact.arguments)
+    return given + sum(array.nbytes for array in artifact.constants.values())
 
 
 def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from typing import Any
 
 import mlx.core as mx
 
+from ..emitter.preamble import ON_CPU
+
 _COMPILED = type(mx.compile(lambda: None))
 
 
@@ -18,4 +20,6 @@ def execute(
     for name, value in namespace.items():
         if type(value) is _COMPILED:
             namespace[name] = wrap(types.FunctionType(value.__code__, namespace))
+        elif type(inner := getattr(value, "__wrapped__", None)) is _COMPILED:
+            namespace[name] = namespace[ON_CPU](wrap(types.FunctionType(inner.__code__, namespace)))  # type: ignore[union-attr]
     return namespace

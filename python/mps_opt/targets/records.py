@@ -52,6 +52,16 @@ class Target:
     # A kernel that `mx.compile` fuses can bind only so many buffers.
     limits_kernel_buffers: bool = True
 
+    # The process.
+
+    # From how many bytes of weights on the system must be told to keep them resident.
+    wires_memory_from: int | None = None
+    # MLX raises when its caches of graphs and plans miss often, unless told not to.
+    checks_cache_thrashing: bool = False
+
+    def wires(self, weight_bytes: int) -> bool:
+        return self.wires_memory_from is not None and weight_bytes >= self.wires_memory_from
+
 
 METAL = Target(
     name="metal",
@@ -64,6 +74,7 @@ METAL = Target(
     convolution_dilates_groups=False,
     max_index_arrays=11,  # They are bound from buffer 20 on, and there are 31 buffers.
     max_fft_length=1 << 24,
+    wires_memory_from=256 << 20,
 )
 CUDA = Target(
     name="cuda",
@@ -73,6 +84,7 @@ CUDA = Target(
     attention_kernels=CUDA_ATTENTION,
     transposed_convolution_flips=True,
     scatters_complex_sums=False,
+    checks_cache_thrashing=True,
 )
 CPU = Target(
     name="cpu",
