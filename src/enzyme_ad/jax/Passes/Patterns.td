@@ -22,5 +22,6 @@ include "Passes/Fusion/Layers.td"
 
 include "Passes/Tuning/Calls.td"
 include "Passes/Tuning/Products.td"
+include "Passes/Tuning/CpuCalls.td"
 
 #endif // MPS_PATTERNS_TD

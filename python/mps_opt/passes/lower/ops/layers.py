@@ -4,9 +4,8 @@ from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir import dtypes
 from ....targets.fast_kernels import quantized_group_size
-from ..driver import current_target, lowers
+from ..driver import lowers
 from ..precision import beyond_float16, widened_on_cpu
-from ..rational_gelu import FEWEST_ELEMENTS, rational_gelu
 
 lowers("mps.silu", broadcasts=True)(beyond_float16(mlx.nn_silu))
 lowers("mps.sigmoid", broadcasts=True)(beyond_float16(mlx.sigmoid))
@@ -42,9 +41,6 @@ def _optional(vector: Array | None) -> Array | None:
 def gelu(x: Array, *, approximate: bool) -> Array:
     if approximate:
         return mlx.nn_gelu_approx(x)
-    is_long = current_target().name == "cpu" and x.size >= FEWEST_ELEMENTS and x.dtype != dtypes.F64
-    if is_long:
-        return rational_gelu(x)
     return beyond_float16(mlx.nn_gelu)(x)  # It doubles x before it halves it.
 
 
@@ -64,8 +60,6 @@ def addmm(c: Array, a: Array, b: Array, *, alpha: float, beta: float) -> Array:
         c, beta = c * 0, 1  # MLX would ignore a NaN in c.
     while c.ndim > 1 and c.shape[0] == 1:
         c = c.reshape(c.shape[1:])
-    if current_target().name == "cpu" and a.dtype.itemsize < 4 and alpha == beta == 1:
-        return a @ b + c  # As fast there, and it rounds where the program did.
     return mlx.addmm(c, a, b, alpha, beta)
 
 

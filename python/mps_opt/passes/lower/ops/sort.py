@@ -1,6 +1,5 @@
 """Lowerings of sort and top-k."""
 
-import math
 from collections.abc import Sequence
 
 from jaxlib.mlir import ir
@@ -14,12 +13,10 @@ from ....ir.types import type_of
 from ...stablehlo.idioms.bodies import counts_along, short_name
 from ...stablehlo.idioms.comparators import Key, ascending_source, sort_keys
 from .. import layout
-from ..driver import apply_elementwise, current_target, lowered, lowers
+from ..driver import apply_elementwise, lowered, lowers
 from .custom_calls import call_option, lowers_custom_call
 from .elementwise.comparisons import total_order_key
 
-# From this length on, the CPU finds a few elements faster by partitioning than by sorting.
-_LONG_AXIS = 256
 _DESCENDS = {"GT": True, "mlx.greater": True, "LT": False, "mlx.less": False}
 
 
@@ -104,14 +101,7 @@ def top_k(x: Array, *, k: int, axis: int, order: str) -> list[Array]:
     """`mx.topk` gives no indices, and `mx.argpartition` promises nothing about ties."""
     if x.size == 0 or k == 0:
         return [mlx.constant(0, x.dtype), mlx.constant(0, dtypes.I32)]
-    length = x.shape[axis]
-    if (
-        current_target().name == "cpu"
-        and x.dtype.itemsize <= 4
-        and length >= max(_LONG_AXIS, 4 * k)
-    ):
-        indices = _partitioned(x, k, axis, order)
-    elif order == "total" and k == 1:
+    if order == "total" and k == 1:
         indices = mlx.argmax(_as_integers(x), axis, keepdims=True)
     elif order == "total":
         indices = mlx.argsort(~_as_integers(x), axis).along(axis, slice(k))
@@ -119,18 +109,6 @@ def top_k(x: Array, *, k: int, axis: int, order: str) -> list[Array]:
         end = slice(k) if order == "ascending" else slice(None, -k - 1, -1)
         indices = mlx.argsort(_sortable(x), axis).along(axis, end)
     return [_take(x, indices, axis), indices.astype(dtypes.I32)]
-
-
-def _partitioned(x: Array, k: int, axis: int, order: str) -> Array:
-    """Packs each element's rank above its index, which leaves no ties."""
-    if order != "total" and dtypes.is_float(x.dtype):
-        x = mlx.select(mlx.isnan(x), math.nan, mlx.select(x.equals(0), 0, x))
-    ranks = _as_integers(x)
-    ranks = (~ranks if order == "total" else ranks).astype(dtypes.I64)
-    packed = ranks * (1 << 31) + layout.positions(x, axis, dtypes.I64)
-    packed = ~packed if order == "descending" else packed
-    best = mlx.sort(mlx.partition(packed, k - 1, axis).along(axis, slice(k)), axis)
-    return ((~best if order == "descending" else best) & ((1 << 31) - 1)).astype(dtypes.I32)
 
 
 @lowers("chlo.top_k")
