@@ -11,7 +11,7 @@ os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
 
 from . import blas
 from .api import compile, explain, optimize
-from .errors import ArgumentError, InvalidModuleError, MpsOptError, UnsupportedError
+from .errors import ArgumentError, DonatedError, InvalidModuleError, MpsOptError, UnsupportedError
 
 if TYPE_CHECKING:
     from .hook.export import export
@@ -24,6 +24,7 @@ blas.load_openblas()
 __version__ = "0.1.0"
 __all__ = [
     "ArgumentError",
+    "DonatedError",
     "Executable",
     "InvalidModuleError",
     "MpsOptError",

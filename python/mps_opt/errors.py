@@ -23,3 +23,7 @@ class UnsupportedError(MpsOptError):
 
 class ArgumentError(MpsOptError, TypeError, ValueError):
     """A compiled program was given the wrong number of arrays, or one of the wrong type."""
+
+
+class DonatedError(ArgumentError, RuntimeError):
+    """An array was used after a call that it was donated to."""

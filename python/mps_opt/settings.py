@@ -12,6 +12,7 @@ _RUNTIME_SWITCHES = (
     "MPS_OPT_COMPILE_KERNELS",
     "MPS_OPT_DISK_CACHE",
     "MPS_OPT_GPU_CAPTURE",
+    "MPS_OPT_MAX_VARIANTS",
     "MPS_OPT_NO_OPENBLAS",
     "MPS_OPT_TRACEBACK",
     "MPS_OPT_WIRED_LIMIT_BYTES",
@@ -59,6 +60,14 @@ def openblas_wanted() -> bool:
 
 def buffer_cache_limit() -> int | None:
     return _byte_count("MPS_OPT_CACHE_LIMIT_BYTES")
+
+
+def variant_limit() -> int:
+    """How many compiled variants of one function stay in memory."""
+    text = os.environ.get("MPS_OPT_MAX_VARIANTS") or "128"
+    if not (text.isdecimal() and len(text) < 19 and int(text)):
+        raise MpsOptError(f"MPS_OPT_MAX_VARIANTS must be a positive number; got '{text}'")
+    return int(text)
 
 
 def wired_limit() -> int | None:

@@ -17,7 +17,8 @@ import mps_opt
 from mps_opt.checking import engine
 from mps_opt.checking.reference import Reference
 from mps_opt.emitter import control
-from mps_opt.runtime.arrays import release, to_mlx
+from mps_opt.runtime.arrays import to_mlx
+from mps_opt.runtime.donation import release
 from mps_opt.targets.fast_kernels import attention_kernel_miss
 from support.case import Case, integers, normal
 from support.engines import after, assert_agree, count, run_on_xla
@@ -126,7 +127,7 @@ def test_float64_passes_through_the_runtime():
     with jax.enable_x64(), like_metal():
         np.testing.assert_array_equal(run_like_metal(jax.jit(function).lower(x), x)[0], -2 * x)
         np.testing.assert_array_equal(mps_opt.to_jax(mps_opt.to_mlx(x)), x)
-        release(to_mlx(x))
+        release([to_mlx(x)])
 
 
 def test_float64_passes_through_an_export(tmp_path):

@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from ..errors import ArgumentError, UnsupportedError
-from ..runtime.arrays import is_mlx, numpy_dtype
+from ..errors import ArgumentError, DonatedError, UnsupportedError
+from ..runtime.arrays import WeakArray, is_mlx, numpy_dtype
+from ..runtime.donation import Donated
 
 PYTHON_SCALARS = (bool, int, float, complex)
 NO_OUTER_REFS = (
@@ -119,6 +120,8 @@ def traced_leaves(call: Any) -> list[bool]:
 
 def check_leaves(call: Any) -> None:
     """Refuses the leaves that can be neither traced nor safely static."""
+    if Donated in map(type, jax.tree.leaves(call)):
+        raise DonatedError("an argument was donated to an earlier call")
     module = getattr(sys.modules.get("equinox"), "Module", ())
     for node in jax.tree.leaves(call, is_leaf=lambda node: isinstance(node, module)):
         for leaf in itertools.filterfalse(is_array, jax.tree.leaves(node)):
@@ -155,7 +158,8 @@ def is_key(value: Any) -> bool:
 def abstract(leaf: Any) -> jax.ShapeDtypeStruct:
     """The type that JAX gives a leaf."""
     if is_mlx(leaf):
-        leaf = jax.ShapeDtypeStruct(leaf.shape, jax.dtypes.canonicalize_dtype(numpy_dtype(leaf)))
+        dtype = jax.dtypes.canonicalize_dtype(numpy_dtype(leaf))
+        leaf = jax.ShapeDtypeStruct(leaf.shape, dtype, weak_type=type(leaf) is WeakArray)
     aval = leaf if isinstance(leaf, jax.core.ShapedArray) else jax.typeof(leaf)
     # Under a mesh with explicit axes, the sharding is part of the type.
     sharding = aval.sharding if any(aval.sharding.spec) else None

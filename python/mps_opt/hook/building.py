@@ -5,12 +5,14 @@ from typing import Any
 import mlx.core as mx
 from jaxlib.mlir import ir
 
+from .. import settings
 from ..artifact import Artifact
 from ..compiler import Options, compile_artifact, compiler_lock
 from ..errors import MpsOptError
 from ..ir.ops import body, entry_function
 from ..ir.types import TensorType
 from ..passes.stablehlo.specialize import specialize
+from ..runtime import threads
 from ..runtime.executable import Executable, Host
 from ..runtime.signature import check_count, type_of_array
 
@@ -18,7 +20,7 @@ from ..runtime.signature import check_count, type_of_array
 def build(source: Any, options: Options, host: Host, loaded: ir.Module | None = None) -> Executable:
     built = compile_artifact(source, options, host.fixed_arguments(), loaded)
     if isinstance(built, Artifact):
-        return Executable(built, host)
+        return threads.hosted(Executable, built, host, reads=host.constants)
     return PolymorphicExecutable(built, options, host)
 
 
@@ -44,13 +46,14 @@ class PolymorphicExecutable(Executable):
         """The executable for the shapes of `arrays`."""
         check_count(self._count, arrays)
         types = tuple(type_of_array(x, f"argument {i}") for i, x in enumerate(arrays))
-        executable = self._by_types.get(types)
+        executable = self._by_types.pop(types, None)
         if executable is None:
             with compiler_lock:
                 static = specialize(self._module, types)
                 executable = build(static, self._options, self._host, loaded=static)
-            self._by_types[types] = executable
-        self._latest = executable
+            for oldest in list(self._by_types)[: 1 - settings.variant_limit() or None]:
+                self._by_types.pop(oldest, None)
+        self._by_types[types] = self._latest = executable
         return executable
 
     def __call__(self, *arrays: Any) -> list[mx.array]:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple
 
 import jax
-import mlx.core as mx
 import numpy as np
 from jax.extend import core
 
@@ -16,7 +15,6 @@ from ..runtime.executable import Executable
 from .arguments import abstract, merge
 from .building import build
 from .tracing import Lowering, lower_jaxpr
-from .transfer import as_argument
 
 
 class _Moved:
@@ -56,8 +54,8 @@ class Computation:
         host = host._replace(constants=list(map(self._shared, host.constants)))
         return build(module, self._options, host)
 
-    def run(self, *arrays: Any) -> list[mx.array]:
-        return self.executable(*map(as_argument, arrays, self.jaxpr.in_avals))
+    def like(self, jaxpr: Any, suffix: str) -> "Computation":
+        return Computation(jaxpr, f"{self.name}_{suffix}", self._options)
 
     def linearized(self, varies: tuple[bool, ...]) -> Linearized:
         """The derivative with respect to the arguments marked in `varies`."""
@@ -127,8 +125,7 @@ class Computation:
         return list(core.jaxpr_as_fun(self.jaxpr)(*arguments))
 
     def _trace(self, fn: Callable[..., Any], avals: Sequence[Any], suffix: str) -> "Computation":
-        jaxpr = jax.make_jaxpr(fn)(*map(abstract, avals))
-        return Computation(jaxpr, f"{self.name}_{suffix}", self._options)
+        return self.like(jax.make_jaxpr(fn)(*map(abstract, avals)), suffix)
 
     def _once(self, derive: Callable[..., Any], *arguments: Hashable) -> Any:
         key = derive.__name__, arguments

@@ -4,6 +4,9 @@ from typing import Any
 
 import jax
 
+# `checkify` has no public way to give a primitive a rule.
+from jax._src.checkify import checkify_jaxpr, error_checks
+
 # The settings that change what a function traces to, such as `jax_enable_x64`, as one key.
 from jax._src.config import trace_context
 
@@ -11,9 +14,22 @@ from jax._src.config import trace_context
 from jax._src.core import trace_state_clean
 from jax._src.lax.lax import _convert_element_type
 
+# What `jax.clear_caches()` clears.
+from jax._src.util import register_cache
+
 from ..runtime.executable import Host
 
-__all__ = ["host_of", "statics_of", "trace_context", "trace_state_clean", "weaken", "wrap_key"]
+__all__ = [
+    "checkify_jaxpr",
+    "error_checks",
+    "host_of",
+    "register_cache",
+    "statics_of",
+    "trace_context",
+    "trace_state_clean",
+    "weaken",
+    "wrap_key",
+]
 
 
 def host_of(lowered: Any) -> Host:

@@ -1,20 +1,25 @@
 """`mps_opt.jit`: `jax.jit`, on MLX."""
 
 import functools
+import itertools
 import operator
 import types
-from collections.abc import Callable, Hashable, Iterable, Sequence
+import weakref
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, overload
 
 import jax
 import mlx.core as mx
 from jax.tree_util import tree_flatten
 
+from .. import settings
 from ..compiler import Options
 from ..errors import ArgumentError, UnsupportedError
-from ..runtime.arrays import is_mlx, is_released, release, to_numpy
+from ..runtime import donation, threads
+from ..runtime.arrays import is_mlx, weakened
+from ..runtime.executable import Executable
 from ..targets.selection import resolve_target
-from . import primitive
+from . import nans, primitive
 from .arguments import (
     Selection,
     abstract,
@@ -24,10 +29,18 @@ from .arguments import (
     traced_leaves,
 )
 from .computation import Computation
-from .internals import trace_context, trace_state_clean
+from .internals import register_cache, trace_context, trace_state_clean
 from .stages import Compiled, Lowered
 from .tracing import Traced, trace, tracing_for_mlx, with_constants_as_arguments
-from .transfer import as_argument, as_jax_results, mlx_can_hold, to_jax, to_mlx
+from .transfer import (
+    as_argument,
+    as_host_results,
+    as_jax_results,
+    mlx_can_hold,
+    to_jax,
+    to_jax_value,
+    to_mlx,
+)
 
 Positions = int | Iterable[int] | None
 Names = str | Iterable[str] | None
@@ -44,6 +57,7 @@ _HINTS = (
 )
 
 _shape_and_dtype = operator.attrgetter("shape", "dtype")
+_uses = itertools.count()
 
 
 @overload
@@ -53,7 +67,7 @@ def jit(**options: Any) -> Callable[[Callable[..., Any]], "Jitted"]: ...
 def jit(fn: Callable[..., Any] | None = None, /, **options: Any) -> Any:
     """Compiles `fn` to MLX, once for each set of argument types. Also a decorator.
 
-    It takes pytrees of JAX, NumPy or MLX arrays. It returns JAX arrays, or lazy MLX arrays when any
+    It takes pytrees of JAX, NumPy or MLX arrays. It returns JAX arrays, or MLX arrays when any
     argument is one. `static_argnums`, `static_argnames`, `donate_argnums` and `donate_argnames`
     are those of `jax.jit`; `optimize` and `target` are those of `mps_opt.compile`.
     """
@@ -102,13 +116,19 @@ class Jitted:
             return self._specialize(args, kwargs, leaves, layout, others).bind(
                 layout.traced(leaves)
             )
+        # Like JAX, it donates nothing that it may need for a second run.
+        checks_nans = nans.are_wanted()
+        viewed = None
+        if layout.donated and not checks_nans:
+            viewed = donation.viewed_among(leaves, layout.donated)
         # The types of MLX arrays are slow to read, and the executable checks them anyway.
         special = layout.latest.get(others)
-        if special is None or (results := special.try_run(leaves)) is None:
+        if special is None or (results := special.try_run(leaves, viewed)) is None:
             special = layout.latest[others] = self._specialize(args, kwargs, leaves, layout, others)
-            results = special.computation.run(*layout.traced(leaves))
-        for index in layout.donated:
-            release(leaves[index])
+            results = special.run(leaves, viewed)
+        special.last_use = next(_uses)
+        if checks_nans:
+            nans.check(results, special.computation.name, lambda: self._call_in_jax(args, kwargs))
         return special.package(results)
 
     def lower(self, /, *args: Any, **kwargs: Any) -> Lowered:
@@ -173,14 +193,41 @@ class Jitted:
         key = others, tuple(_shape_and_dtype(leaves[i]) for i in layout.in_mlx)
         special = layout.known.get(key)
         if special is None:
-            if any(map(is_released, leaves)):
-                raise ArgumentError("an argument was donated to an earlier call")
             traced = trace(self._fn, args, kwargs, self.static)
             special = _Specialized(traced, layout, self._options)
             # A tracer that the function closes over is good for this call only.
             if not special.captured:
                 special = layout.known.setdefault(key, special)
+                self._forget_least_used()
         return special
+
+    def _forget_least_used(self) -> None:
+        _with_caches.add(self)
+        known = [
+            (special.last_use, layout_key, layout, key)
+            for layout_key, layout in list(self._layouts.items())
+            for key, special in list(layout.known.items())
+        ]
+        known.sort(key=operator.itemgetter(0))
+        for _, layout_key, layout, key in known[: -settings.variant_limit()]:
+            layout.forget(key)
+            if not layout.known:
+                self._layouts.pop(layout_key, None)
+                self._only = None
+
+
+class _Caches(weakref.WeakSet[Jitted]):
+    """What `jax.clear_caches()` finds."""
+
+    __hash__ = object.__hash__
+
+    def cache_clear(self) -> None:
+        for jitted in list(self):
+            jitted.clear_cache()
+
+
+_with_caches = _Caches()
+register_cache(_with_caches, "mps_opt.jit")
 
 
 class _Layout:
@@ -199,6 +246,10 @@ class _Layout:
         self._foreign = [i for i in self.positions if not is_mlx(leaves[i])]
         self.known: dict[Hashable, _Specialized] = {}
         self.latest: dict[Hashable, _Specialized] = {}
+
+    def forget(self, key: Any) -> None:
+        if self.known.pop(key, None) is self.latest.get(key[0]):
+            self.latest.pop(key[0], None)
 
     def leaves_if_same(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> list[Any] | None:
         """Slow where the structure differs, since JAX then prints the arguments."""
@@ -239,25 +290,70 @@ class _Specialized:
             for n, aval in enumerate(jaxpr.out_avals)
             if not (in_mlx and mlx_can_hold(aval))
         ]
+        self._weak = [
+            n
+            for n, aval in enumerate(jaxpr.out_avals)
+            if aval.weak_type and in_mlx and mlx_can_hold(aval)
+        ]
+        self.last_use = next(_uses)
 
-    def try_run(self, leaves: list[Any]) -> list[mx.array] | None:
+    def try_run(self, leaves: list[Any], viewed: Container[int] | None) -> list[Any] | None:
+        """None if the MLX arrays are of other types. Without `viewed`, nothing is donated."""
         arrays = self._layout.traced(leaves)
         if self._to_move:
             arrays = arrays.copy()
             for index, aval in self._to_move:
                 arrays[index] = as_argument(arrays[index], aval)
-        return self.computation.executable.try_call(tuple(arrays))
+        return self._hosted(arrays, leaves, viewed)
+
+    def run(self, leaves: list[Any], viewed: Container[int] | None) -> list[Any]:
+        """Also narrows the MLX arrays that are wider than JAX takes them to be."""
+        avals = self.computation.jaxpr.in_avals
+        results = self._hosted(
+            list(map(as_argument, self._layout.traced(leaves), avals)), leaves, viewed
+        )
+        assert results is not None
+        return results
+
+    def _hosted(
+        self, arrays: list[mx.array], leaves: list[Any], viewed: Container[int] | None
+    ) -> list[Any] | None:
+        executable = self.computation.executable  # JAX's settings belong to the caller's thread.
+        return threads.hosted(self._launch, executable, arrays, leaves, viewed, reads=arrays)
+
+    def _launch(
+        self,
+        executable: Executable,
+        arrays: list[mx.array],
+        leaves: list[Any],
+        viewed: Container[int] | None,
+    ) -> list[Any] | None:
+        """Gives MLX arrays that any thread may read, and NumPy views of those meant for JAX."""
+        results: list[Any] | None = executable.run_lazily(tuple(arrays))
+        if results is None:
+            return None
+        if viewed is not None:
+            donation.release([leaves[i] for i in self._layout.donated], viewed)
+        if len(self._for_jax) < len(results):
+            threads.publish(results)
+        self._convert(results, as_host_results)
+        return results
 
     def package(self, results: list[Any]) -> Any:
-        if self._for_jax:
-            indices, avals = zip(*self._for_jax, strict=True)
-            moved = as_jax_results([results[i] for i in indices], avals)
-            for index, array in zip(indices, moved, strict=True):
-                results[index] = array
+        self._convert(results, as_jax_results)
+        for index in self._weak:
+            weakened(results[index])
         return self._out_tree.unflatten(results)
 
+    def _convert(self, results: list[Any], convert: Callable[..., list[Any]]) -> None:
+        if self._for_jax:
+            indices, avals = zip(*self._for_jax, strict=True)
+            moved = convert([results[i] for i in indices], avals)
+            for index, array in zip(indices, moved, strict=True):
+                results[index] = array
+
     def bind(self, arrays: Sequence[Any]) -> Any:
-        arguments = [*self.captured, *(to_numpy(x) if is_mlx(x) else x for x in arrays)]
+        arguments = [*self.captured, *(to_jax_value(x) if is_mlx(x) else x for x in arrays)]
         if tracing_for_mlx.value:
             # The caller runs on MLX too. Traced into it, our weights are shared like its own.
             return self._out_tree.unflatten(self.computation.apply(arguments))

@@ -8,10 +8,13 @@ from jax.extend import core
 from jax.interpreters import ad, batching, mlir
 from jaxlib.mlir.dialects import stablehlo
 
+from ..runtime import threads
+from . import nans
 from .arguments import abstract, is_key, merge
 from .computation import Computation
+from .internals import checkify_jaxpr, error_checks
 from .tracing import is_lowering_for_mlx
-from .transfer import as_host_results, as_jax_results
+from .transfer import as_argument, as_host_results, as_jax_results
 
 mlx_call = core.Primitive("mlx_call")
 mlx_call.multiple_results = True
@@ -28,7 +31,12 @@ def call(computation: Computation, arguments: Sequence[Any]) -> list[Any]:
 
 @mlx_call.def_impl
 def _run(*arguments: Any, computation: Computation) -> list[jax.Array]:
-    return as_jax_results(computation.run(*arguments), computation.jaxpr.out_avals)
+    executable, avals = computation.executable, computation.jaxpr.out_avals
+    arrays = list(map(as_argument, arguments, computation.jaxpr.in_avals))
+    on_host = threads.hosted(lambda: as_host_results(executable(*arrays), avals), reads=arrays)
+    if nans.are_wanted():
+        nans.check(on_host, computation.name, lambda: computation.apply(arguments))
+    return as_jax_results(on_host, avals)
 
 
 @mlx_call.def_effectful_abstract_eval
@@ -67,6 +75,19 @@ def _batch(
     return call(mapped, arguments), out_axes
 
 
+def _checkify(*given: Any, computation: Computation) -> Any:
+    """The checks become part of the computation. Newer versions of JAX pass a context first."""
+    count = len(given) - len(computation.jaxpr.in_avals)
+    (*context, error, enabled), arguments = given[:count], given[count:]
+
+    def checked(error: Any, *arguments: Any) -> Any:
+        return checkify_jaxpr(*context, computation.jaxpr, enabled, error, *arguments)  # type: ignore[call-arg]
+
+    jaxpr, types = jax.make_jaxpr(checked, return_shape=True)(error, *arguments)
+    results = call(computation.like(jaxpr, "checked"), jax.tree.leaves((error, arguments)))
+    return jax.tree.unflatten(jax.tree.structure(types), results)
+
+
 def _lower(context: Any, *operands: Any, computation: Computation) -> Any:
     """XLA calls back into the runtime. Where the whole module goes to MLX anyway, it is inlined."""
     if is_lowering_for_mlx() or not {"cpu", "cuda", "rocm", "tpu"} & set(
@@ -99,4 +120,5 @@ def _bits(aval: Any) -> Any:
 ad.primitive_jvps[mlx_call] = _jvp
 ad.primitive_transposes[mlx_call] = _transpose
 batching.fancy_primitive_batchers[mlx_call] = _batch
+error_checks[mlx_call] = _checkify
 mlir.register_lowering(mlx_call, _lower, cacheable=False)

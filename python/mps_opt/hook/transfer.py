@@ -22,16 +22,24 @@ def to_mlx(tree: Any) -> Any:
 
     def move(leaf: Any) -> Any:
         movable = isinstance(leaf, jax.Array | np.ndarray) and mlx_can_hold(leaf)
-        return arrays.to_mlx(leaf) if movable else leaf
+        if not movable:
+            return leaf
+        moved = arrays.to_mlx(leaf)
+        return arrays.weakened(moved) if getattr(leaf, "weak_type", False) else moved
 
     return jax.tree.map(move, tree)
 
 
 def to_jax(tree: Any) -> Any:
     """Moves every MLX array of a pytree to JAX."""
-    return jax.tree.map(
-        lambda leaf: jax.device_put(arrays.to_numpy(leaf)) if arrays.is_mlx(leaf) else leaf, tree
-    )
+
+    def move(leaf: Any) -> Any:
+        if not arrays.is_mlx(leaf):
+            return leaf
+        moved = jax.device_put(arrays.to_numpy(leaf))
+        return weaken(moved) if type(leaf) is arrays.WeakArray else moved
+
+    return jax.tree.map(move, tree)
 
 
 def mlx_can_hold(value: Any) -> bool:
@@ -65,8 +73,8 @@ def as_host_results(results: Sequence[mx.array], avals: Sequence[Any]) -> list[n
     ]
 
 
-def as_jax_results(results: Sequence[mx.array], avals: Sequence[Any]) -> list[jax.Array]:
-    placed = jax.device_put(as_host_results(results, avals))
+def as_jax_results(on_host: Sequence[np.ndarray], avals: Sequence[Any]) -> list[jax.Array]:
+    placed = jax.device_put(on_host)
     return [_with_type(x, aval) for x, aval in zip(placed, avals, strict=True)]
 
 
@@ -76,3 +84,9 @@ def _with_type(array: jax.Array, aval: Any) -> Any:
     if is_key(aval):
         return wrap_key(array, aval.dtype)
     return weaken(array) if aval.weak_type else array
+
+
+def to_jax_value(array: mx.array) -> Any:
+    """A constant for a function that JAX is tracing."""
+    host = arrays.to_numpy(array)
+    return weaken(host) if type(array) is arrays.WeakArray else host  # type: ignore[arg-type]

@@ -1,8 +1,7 @@
 """Moves arrays between NumPy, JAX and MLX without changing a bit."""
 
-import contextlib
+import functools
 import sys
-import weakref
 from typing import Any
 
 import mlx.core as mx
@@ -14,8 +13,16 @@ from ..ir import dtypes
 TO_MLX_DTYPE = {d: getattr(mx, "bool_" if d == dtypes.BOOL else d.name) for d in dtypes.MLX_DTYPES}
 _FROM_MLX_DTYPE = {ours: dtype for dtype, ours in TO_MLX_DTYPE.items()}
 
-_released: weakref.WeakValueDictionary[int, mx.array] = weakref.WeakValueDictionary()
-_nothing: dict[int, mx.array] = {}
+
+class WeakArray(mx.array):
+    """An array that JAX promotes like a Python number. To MLX it is any other array."""
+
+    __slots__ = ()
+
+
+def weakened(array: mx.array) -> mx.array:
+    array.__class__ = WeakArray
+    return array
 
 
 def is_mlx(array: Any) -> bool:
@@ -69,16 +76,14 @@ def to_numpy(array: mx.array, dtype: np.dtype | None = None) -> np.ndarray:
     return view_as_numpy(array, dtype).copy()
 
 
-def release(array: mx.array) -> None:
-    """Empties a handle, so that MLX may reuse its buffer for a result that is still lazy."""
-    if array.ndim not in _nothing:
-        _nothing[array.ndim] = mx.array(np.empty((0,) + (1,) * array.ndim, bool))
-    # MLX has no way to delete an array. These two lines drop the data, and then the shape.
-    with mx.stream(mx.cpu) if array.dtype == mx.float64 else contextlib.nullcontext():
-        array[...] = False
-        array *= _nothing[array.ndim]
-    _released[id(array)] = array
+@functools.cache
+def no_value() -> mx.array:
+    """A scalar whose evaluation raises RuntimeError: a placeholder that has outlived its trace."""
+    placeholders = []
 
+    def keep(x: mx.array) -> mx.array:
+        placeholders.append(x)
+        return x
 
-def is_released(array: Any) -> bool:
-    return id(array) in _released
+    mx.vmap(keep)(mx.array([False]))
+    return placeholders[0]

@@ -112,8 +112,12 @@ class Executable:
     def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         """The results, or None if these MLX arrays are not of the types that the program takes."""
         if get_ident() == threads.MAIN_THREAD:
-            return self._main.run(arrays)
-        return threads.run_shared(self._main.run, arrays)
+            return self.run_lazily(arrays)
+        return threads.run_shared(self.run_lazily, arrays)
+
+    def run_lazily(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
+        """`try_call` for a caller that sees to threads itself."""
+        return self._main.run(arrays)
 
     def __repr__(self) -> str:
         takes, gives = (", ".join(map(str, types)) for types in (self.arguments, self.results))

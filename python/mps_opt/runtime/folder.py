@@ -4,13 +4,13 @@ import hashlib
 import json
 import os
 import re
-import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
 import mlx.core as mx
 import numpy as np
 
+from ..drafts import draft_folder, remove_abandoned
 from ..emitter.standalone import WEIGHTS_FILE
 from ..errors import MpsOptError
 from ..ir import dtypes
@@ -49,8 +49,9 @@ def write_folder(folder: Path, source: str, weights: Mapping[str, np.ndarray]) -
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
         near = folder if folder.is_dir() else folder.parent
-        with tempfile.TemporaryDirectory(dir=near, prefix=".mps-opt-") as temporary:
-            draft = Path(temporary, "draft")
+        remove_abandoned(folder.parent)
+        with draft_folder(near) as temporary:
+            draft = temporary / "draft"
             draft.mkdir()
             marker = f"# mps-opt export, format {FORMAT}, checksum {_checksum(source.encode())}\n"
             (draft / MODEL_FILE).write_bytes((marker + source).encode())
@@ -58,7 +59,7 @@ def write_folder(folder: Path, source: str, weights: Mapping[str, np.ndarray]) -
                 _save_weights(draft / WEIGHTS_FILE, weights)
             if folder.is_dir():
                 check_replaceable(folder)
-                _replace_files(folder, draft, Path(temporary))
+                _replace_files(folder, draft, temporary)
             else:
                 draft.rename(folder)
     except OSError as error:

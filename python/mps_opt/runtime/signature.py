@@ -7,11 +7,13 @@ from typing import Any
 import mlx.core as mx
 import numpy as np
 
-from ..errors import ArgumentError
+from ..errors import ArgumentError, DonatedError
 from ..ir import dtypes
 from ..ir.types import TensorType
-from .arrays import is_released, mlx_dtype, numpy_dtype, on_host, to_mlx
+from .arrays import WeakArray, mlx_dtype, numpy_dtype, on_host, to_mlx
+from .donation import Donated
 
+_HANDLES = frozenset({mx.array, WeakArray})
 _shape_and_dtype = operator.attrgetter("shape", "dtype")
 
 
@@ -24,7 +26,7 @@ class Signature:
 
     def matches(self, arrays: Sequence[Any]) -> bool:
         """Whether `arrays` are all MLX arrays of exactly the right types."""
-        all_mlx = operator.countOf(map(type, arrays), mx.array) == len(arrays)
+        all_mlx = _HANDLES.issuperset(map(type, arrays))
         return all_mlx and list(map(_shape_and_dtype, arrays)) == self._expected
 
     def convert(self, arrays: Sequence[Any]) -> tuple[mx.array, ...]:
@@ -41,7 +43,7 @@ class Signature:
 
     def _checked(self, index: int, array: Any) -> mx.array:
         expected, name = self._types[index], f"{self._noun} {index}"
-        if isinstance(array, mx.array):
+        if isinstance(array, mx.array) and type(array) is not Donated:
             if _shape_and_dtype(array) == self._expected[index]:
                 return mx.array.__copy__(array)
         elif type(array) in (bool, int, float, complex):
@@ -60,8 +62,8 @@ def check_count(count: int, arrays: Sequence[Any], noun: str = "argument") -> No
 
 
 def type_of_array(array: Any, name: str) -> TensorType:
-    if is_released(array):
-        raise ArgumentError(f"{name} was donated to an earlier call")
+    if type(array) is Donated:
+        raise DonatedError(f"{name} was donated to an earlier call")
     if isinstance(array, mx.array):
         return TensorType(tuple(array.shape), numpy_dtype(array))
     if not hasattr(array, "__array__"):

@@ -132,7 +132,7 @@ def _tanh(x: mx.array) -> mx.array:
 
 def _stand_in(argument: Any) -> Any:
     """An array of the same type, with none of the pending work that would be counted too."""
-    is_array = type(argument) is mx.array
+    is_array = isinstance(argument, mx.array)
     return mx.zeros(argument.shape, argument.dtype, stream=mx.cpu) if is_array else argument
 
 

@@ -7,7 +7,6 @@ import os
 import re
 import shutil
 import sys
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -16,6 +15,7 @@ from jaxlib.mlir import ir
 
 from .. import __version__, settings
 from ..compiler import load
+from ..drafts import draft_folder
 from ..errors import MpsOptError
 from ..reading.reader import Buffer, read_file, read_stream
 
@@ -93,8 +93,8 @@ def replacing(path: str | Path) -> Iterator[Path]:
         yield Path(path)  # A device or a pipe must be written to, not replaced.
         return
     try:
-        with tempfile.TemporaryDirectory(dir=target.parent, prefix=".mps-opt-") as folder:
-            draft = Path(folder, target.name)
+        with draft_folder(target.parent) as folder:
+            draft = folder / target.name
             yield draft
             if target.exists():
                 shutil.copymode(target, draft)
