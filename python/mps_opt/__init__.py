@@ -16,6 +16,7 @@ from .errors import ArgumentError, DonatedError, InvalidModuleError, MpsOptError
 if TYPE_CHECKING:
     from .hook.export import export
     from .hook.jit import jit
+    from .hook.packed import quantize
     from .hook.transfer import to_jax, to_mlx
     from .runtime.executable import Executable
 
@@ -34,6 +35,7 @@ __all__ = [
     "export",
     "jit",
     "optimize",
+    "quantize",
     "to_jax",
     "to_mlx",
 ]
@@ -43,6 +45,7 @@ _LAZY = {
     "Executable": "runtime.executable",
     "export": "hook.export",
     "jit": "hook.jit",
+    "quantize": "hook.packed",
     "to_jax": "hook.transfer",
     "to_mlx": "hook.transfer",
 }

@@ -13,7 +13,7 @@ from jaxlib.mlir import ir
 
 from ..ir import dtypes
 from ..ir.context import resources_of
-from ..ir.ops import attr, body, entry_function
+from ..ir.ops import attr, body, entry_function, users
 from ..ir.types import type_of
 
 FIXED = "mps.fixed"
@@ -51,7 +51,14 @@ def could_be_table(argument: ir.BlockArgument) -> bool:
     if fixed is None or _key(argument) not in fixed.by_position:
         return False
     shape, dtype = type_of(argument)
-    return dtype in dtypes.MLX_DTYPES and (len(shape) > 1 or not dtypes.is_float(dtype))
+    if dtype not in dtypes.MLX_DTYPES:
+        return False
+    return len(shape) > 1 or not dtypes.is_float(dtype) or all(map(_makes_index, users(argument)))
+
+
+def _makes_index(op: ir.OpView) -> bool:
+    """Keras keeps the group of each quantised row in a float."""
+    return op.name == "stablehlo.convert" and dtypes.is_integer(type_of(op.result).dtype)
 
 
 def read(argument: ir.BlockArgument) -> np.ndarray:

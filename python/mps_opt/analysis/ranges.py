@@ -141,6 +141,11 @@ def _or(x: Range, y: Range) -> Range | None:
     return Range(max(x.low, y.low), (1 << max(x.high, y.high).bit_length()) - 1)
 
 
+def _xor(x: Range, y: Range) -> Range | None:
+    either = _or(x, y)
+    return None if either is None else Range(0, either.high)
+
+
 def _shift_right(x: Range, by: Range) -> Range | None:
     return _corners(operator.rshift, x, by) if x.low >= 0 and by.within(0, 63) else None
 
@@ -163,6 +168,7 @@ _ARITHMETIC: dict[str, Callable[..., Range | None]] = {
     "shift_right_arithmetic": _shift_right,
     "shift_right_logical": _shift_right,
     "subtract": functools.partial(_corners, operator.sub),
+    "xor": _xor,
 }
 
 

@@ -215,6 +215,11 @@ def depends(input: Array, dependencies: Sequence[Array]) -> Array:
     return build('mlx.depends', Array, (input, dependencies, ))[0]
 
 
+def dequantize(w: Array, scales: Array, biases: Array | None = None, *, group_size: int, bits: int, mode: str = 'affine', dtype: np.dtype) -> Array:
+    'Calls `mx.dequantize`'
+    return build('mlx.dequantize', Array, (w, scales, biases, group_size, bits, mode, dtype, ))[0]
+
+
 def divide(a: Array, b: Array) -> Array:
     'Calls `mx.divide`'
     return build('mlx.divide', Array, (a, b, ))[0]
@@ -278,6 +283,11 @@ def floor(a: Array) -> Array:
 def gather_mm(a: Array, b: Array, rhs_indices: Array, sorted_indices: bool = False) -> Array:
     'Calls `mx.gather_mm`'
     return build('mlx.gather_mm', Array, (a, b, rhs_indices, sorted_indices, ))[0]
+
+
+def gather_qmm(x: Array, w: Array, scales: Array, biases: Array | None = None, *, rhs_indices: Array, group_size: int, bits: int, mode: str = 'affine', transpose: bool = True, sorted_indices: bool = False) -> Array:
+    'Calls `mx.gather_qmm`'
+    return build('mlx.gather_qmm', Array, (x, w, scales, biases, rhs_indices, group_size, bits, mode, transpose, sorted_indices, ))[0]
 
 
 def nn_gelu_approx(x: Array) -> Array:
@@ -475,9 +485,9 @@ def linalg_qr(a: Array) -> list[Array]:
     return build('mlx.linalg.qr', Array, (a, ))
 
 
-def quantized_matmul(x: Array, w: Array, scales: Array, biases: Array, group_size: int, bits: int) -> Array:
+def quantized_matmul(x: Array, w: Array, scales: Array, biases: Array | None = None, *, group_size: int, bits: int, mode: str = 'affine', transpose: bool = True) -> Array:
     'Calls `mx.quantized_matmul`'
-    return build('mlx.quantized_matmul', Array, (x, w, scales, biases, group_size, bits, ))[0]
+    return build('mlx.quantized_matmul', Array, (x, w, scales, biases, group_size, bits, mode, transpose, ))[0]
 
 
 def random_normal(shape: Sequence[int]) -> Array:

@@ -35,6 +35,11 @@ def cumulative(x: Tensor, kind: str, axis: int, reverse: bool = False) -> Tensor
     return build('mps.cumulative', Tensor, (x, kind, axis, reverse, ))[0]
 
 
+def dequantize(w: Tensor, scales: Tensor, biases: Tensor | None = None, *, group_size: int, bits: int, mode: str = 'affine', dtype: np.dtype) -> Tensor:
+    "The floats that weights in MLX's packed layout stand for"
+    return build('mps.dequantize', Tensor, (w, scales, biases, group_size, bits, mode, dtype, ))[0]
+
+
 def fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None, sinks: Tensor | None = None, *, scale: float, causal: bool = False, window: int = 0, masked_rows: str = 'mean', narrow_scores: bool = False) -> Tensor:
     'softmax(scale * q k^T + mask) v'
     return build('mps.fused_attention', Tensor, (q, k, v, mask, sinks, scale, causal, window, masked_rows, narrow_scores, ))[0]

@@ -14,6 +14,7 @@ from ..runtime.arrays import to_mlx
 from ..runtime.executable import Executable
 from .arguments import abstract, merge
 from .building import build
+from .packed import viewed_part
 from .tracing import Lowering, lower_jaxpr
 
 
@@ -135,7 +136,8 @@ class Computation:
 
     def _shared(self, constant: Any) -> Any:
         if isinstance(constant, np.ndarray):
-            return constant  # It may have changed since it was last moved.
+            # Any other may have changed since it was last moved.
+            return constant if (part := viewed_part(constant)) is None else part
         moved = _moved.get(id(constant)) or _moved.setdefault(id(constant), _Moved(constant))
         self._weights.append(moved)
         return moved.copy

@@ -29,9 +29,10 @@ from .arguments import (
     traced_leaves,
 )
 from .computation import Computation
+from .context import tracing_for_mlx
 from .internals import register_cache, trace_context, trace_state_clean
 from .stages import Compiled, Lowered
-from .tracing import Traced, trace, tracing_for_mlx, with_constants_as_arguments
+from .tracing import Traced, trace, with_constants_as_arguments
 from .transfer import (
     as_argument,
     as_host_results,

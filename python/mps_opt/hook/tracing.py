@@ -25,7 +25,9 @@ from .arguments import (
     traced_leaves,
 )
 from .captured import captured_paths, identity, parameter_names
+from .context import tracing_for_mlx
 from .internals import host_of
+from .packed import unpacked
 
 # Closed-over arrays up to this many elements stay in the module, where patterns can read them.
 LARGEST_EMBEDDED_CONSTANT = 16
@@ -40,8 +42,6 @@ _MLX_IS_NOT_TRACED = (
 
 
 _lowering_for_mlx = contextvars.ContextVar("lowering_for_mlx", default=False)
-# Part of the key of JAX's own caches, so that what is traced for MLX is not reused for XLA.
-tracing_for_mlx = jax.make_user_context(False)
 
 # The location of an op is then the user's line, and never one of ours.
 source_info_util.register_exclusion(os.path.dirname(__file__))
@@ -157,6 +157,7 @@ def trace(
     # With the name and signature of `fn`, JAX's own errors point at the user's function.
     @functools.wraps(fn, updated=())
     def call(*args: Any, **kwargs: Any) -> Any:
+        args, kwargs = unpacked((args, kwargs))
         return _with_statics_hidden(fn(*args, **kwargs), lambda array: array)
 
     call.__name__ = _name_of(fn)

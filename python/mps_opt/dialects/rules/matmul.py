@@ -69,22 +69,3 @@ def quantized_matmul(
     )
     check(biases is None or biases.type == scales.type, "needs `biases` of the type of `scales`")
     return TensorType((*x.shape[:-1], codes.shape[0]), x.dtype)
-
-
-@type_rule
-def mlx_quantized_matmul(
-    x: Typed, w: Typed, scales: Typed, biases: Typed, *, group_size: int, bits: int
-) -> TensorType:
-    check(
-        group_size in (32, 64, 128) and bits in (4, 8),
-        "cannot use groups of {} at {} bits",
-        group_size,
-        bits,
-    )
-    check(x.ndim > 1 and w.ndim == 2 and x.shape[-1] % group_size == 0, "needs whole groups")
-    check_same_dtype(x, scales, biases)
-    packed = TensorType((w.shape[0], x.shape[-1] * bits // 32), dtypes.U32)
-    check(w.type == packed, "needs `w` of type {}", packed)
-    grouped = (w.shape[0], x.shape[-1] // group_size)
-    check(scales.shape == biases.shape == grouped, "needs scales and biases of shape {}", grouped)
-    return TensorType((*x.shape[:-1], w.shape[0]), x.dtype)

@@ -37,7 +37,11 @@ _DIGEST, _SOURCES = "mlx.digest", "mlx.sources"
 # A result is kept for good, so it may be at most this many times the size of its sources.
 MOST_GROWTH = 2
 # The operands that MLX copies unless their elements are in order.
-_READ_IN_ORDER = {"mlx.conv_general": (1,), "mlx.quantized_matmul": (1, 2, 3)}
+_READ_IN_ORDER = {
+    "mlx.conv_general": slice(1, 2),
+    "mlx.gather_qmm": slice(1, -1),
+    "mlx.quantized_matmul": slice(1, None),
+}
 
 
 class Recipe(NamedTuple):
@@ -125,18 +129,31 @@ def _bytes(value: ir.Value) -> int:
 
 def _put_in_order(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> list[ir.OpView]:
     added = []
-    for index in _READ_IN_ORDER.get(op.name, ()):
+    for index in range(len(op.operands))[_READ_IN_ORDER.get(op.name, slice(0))]:
         value = op.operands[index]
-        if value in derived and producer(value) is not None and STREAM not in op.attributes:
+        if value in derived and not _is_in_order(value) and STREAM not in op.attributes:
             with ir.InsertionPoint(op), op.location:
                 op.operands[index] = mlx.contiguous(Array(value)).value
             added.append(op.operands[index].owner)
     return added
 
 
+def _is_in_order(value: ir.Value) -> bool:
+    """Whether it is an argument, or a run of one's elements."""
+    while (op := producer(value)) is not None:
+        is_run = op.name == "mlx.getitem" and set(attr(op, "steps")) == {1}
+        is_run = is_run and Array(value).shape[1:] == Array(op.operands[0]).shape[1:]
+        if not (is_run or op.name == "mlx.reshape"):
+            return False
+        value = op.operands[0]
+    return True
+
+
 def _derive(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> _Derived | None:
     spec, inputs = SPECS.get(op.name), operands(op)
     known = [derived[x] for x in inputs if x in derived]
+    if op.name == "mlx.dequantize":
+        return None  # Weights are packed so that they are never kept whole.
     if not known or spec is None or not spec.pure or len(op.results) != 1:
         return None
     if not all(x in derived or producer(x, CONSTANT) for x in inputs):

@@ -13,6 +13,7 @@ from ...ir.ops import functions, is_public, operations
 from ...reading import limits
 from ...rewrite.report import Report
 from .chlo_composites import restore_chlo
+from .packed_composites import restore_packed
 
 # A callee is copied once for each level above it, so the work exceeds the size of the result.
 _MAX_COPIED_OPS = 5 * limits.MAX_INLINED_OPS
@@ -29,6 +30,7 @@ class _Extent(NamedTuple):
 
 def inline(module: ir.Module, report: Report) -> None:
     restore_chlo(module)
+    restore_packed(module)
     if len(functions(module)) > 1:
         _keep_outermost(functions(module))
         run_native(module, "symbol-dce")  # What nothing calls need not be within the limits.

@@ -136,6 +136,15 @@ def quantized_matmul(call: Call) -> Work:
     return Work(2 * math.prod(call.results[0].shape) * call.operands[0].shape[-1])
 
 
+@costs("mlx.gather_qmm")
+def gather_qmm(call: Call) -> Work:
+    (x, *parts, indices), (result,) = call.operands, call.results
+    stored = sum(part.nbytes for part in parts)
+    chosen = indices.size * stored // math.prod(parts[0].shape[:-2])
+    read = min(chosen, stored) if attr(call.op, "sorted_indices") else chosen
+    return Work(2 * math.prod(result.shape) * x.shape[-1], bytes=x.nbytes + read + _nbytes(result))
+
+
 @costs("mlx.conv_general")
 def convolution(call: Call) -> list[Lazy]:
     (result,), (x, weight) = call.results, call.operands

@@ -44,6 +44,8 @@ class OneOf<list<string> values> : StringBasedAttr<
   list<string> choices = values;
 }
 
+defvar PackingMode = DefaultValuedStrAttr<OneOf<["affine", "mxfp4", "mxfp8", "nvfp4"]>, "affine">;
+
 // `rule` names a function in python/mps_opt/dialects/rules/. It checks shapes and attributes
 // and gives the result types, for the builder and the verifier alike.
 class RuledOp<Dialect dialect, string mnemonic, string rule, list<Trait> traits>

@@ -19,9 +19,11 @@ include "Passes/Fusion/Indexing.td"
 include "Passes/Simplify/Slices.td"
 
 include "Passes/Fusion/Layers.td"
+include "Passes/Fusion/Packed.td"
 
 include "Passes/Tuning/Calls.td"
 include "Passes/Tuning/Products.td"
+include "Passes/Tuning/Packed.td"
 include "Passes/Tuning/CpuCalls.td"
 
 #endif // MPS_PATTERNS_TD

@@ -94,7 +94,7 @@ def quantized_matmul(
         codes.view(dtypes.U32),
         per_kernel_group(scales),
         per_kernel_group(mlx.full(scales.type, 0) if biases is None else biases),
-        size,
-        bits,
+        group_size=size,
+        bits=bits,
     )
     return product.astype(x.dtype).reshape([*x.shape[:-1], columns])

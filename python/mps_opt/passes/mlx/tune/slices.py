@@ -84,6 +84,10 @@ def _by_rows(op: ir.OpView, operands: list[Array], cut: Cut) -> Array | None:
     return None if cut.axis == -1 else _again(op, [cut.of(operands[0]), *operands[1:]])
 
 
+def _by_packed_rows(op: ir.OpView, operands: list[Array], cut: Cut) -> Array | None:
+    return _by_rows(op, operands, cut) if operands[1].ndim == 2 else None
+
+
 def _transpose(op: ir.OpView, operands: list[Array], cut: Cut) -> Array:
     axes = attr(op, "axes")
     return cut._replace(axis=axes[cut.axis] - len(axes)).of(operands[0]).transpose(axes)
@@ -114,7 +118,8 @@ def _attention(op: ir.OpView, operands: list[Array], cut: Cut) -> Array | None:
 _RULES: dict[str, Rule] = {
     **{spec.rule: _elementwise for spec in SPECS.values() if spec.is_elementwise},
     **dict.fromkeys(["addmm", "matmul"], _product),
-    **dict.fromkeys(["mlx_quantized_matmul", "norm"], _by_rows),
+    "mlx_quantized_matmul": _by_packed_rows,
+    "norm": _by_rows,
     "mlx_attention": _attention,
     "reshape": _reshape,
     "transpose": _transpose,

@@ -1,5 +1,6 @@
 """Fuses a matrix product whose weights are dequantised from integers."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ from jaxlib.mlir.dialects import stablehlo
 
 from ....analysis.evaluate import evaluate
 from ....analysis.ranges import value_range
-from ....dialects import mps
+from ....dialects import hlo, mps
+from ....dialects.access import attributes_of
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr
@@ -24,7 +26,7 @@ from ....matching.algebra import (
     product,
     total,
 )
-from ....matching.axes import among, extent, regroup, without
+from ....matching.axes import Layout, among, extent, regroup, without
 from ....matching.reductions import Reduction
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
@@ -40,6 +42,24 @@ class Dequantised(NamedTuple):
     scale: Product[Term]
     offset: Sum[Term]
 
+    @property
+    def parameters(self) -> list[Term]:
+        parts = *self.shift.summands, *self.offset.summands, *self.scale.factors
+        return [term for term, _ in parts]
+
+    @property
+    def is_scaled(self) -> bool:
+        return bool(self.scale.factors) or self.scale.coefficient != 1
+
+    def affine(self, layout: Layout) -> tuple[Tensor, Tensor | None]:
+        """Builds the float32 scales and biases of `codes * scales + biases`, compact."""
+        scales = build_product(self.scale, layout, dtypes.F32)
+        biases = build_sum(self.shift, layout, dtypes.F32)
+        biases = biases and (biases * scales if scales else biases)
+        if (extra := build_sum(self.offset, layout, dtypes.F32)) is not None:
+            biases = extra if biases is None else biases + extra
+        return scales or hlo.full([1] * len(layout), 1, dtypes.F32), biases
+
 
 @at_site
 def quantized_matmul(site: Site) -> Tensor | None:
@@ -50,7 +70,7 @@ def quantized_matmul(site: Site) -> Tensor | None:
     for candidate in outside.terms(1):
         dot = Reduction.of(candidate, "add")
         for x, weights in both_orders(dot.operands) if dot and dot.operand is None else ():
-            if dot is None or x.dtype not in FUSED_DTYPES or not (found := _dequantised(weights)):
+            if dot is None or x.dtype not in FUSED_DTYPES or not (found := dequantised(weights)):
                 continue
             scale = outside.without(candidate)
             on_channels = all(term.varies_only_along(found.codes.axes) for term, _ in scale.factors)
@@ -76,9 +96,11 @@ def _holds(wide: np.dtype, narrow: np.dtype) -> bool:
     return keeps_sign and dtypes.bit_width(wide) > dtypes.bit_width(narrow)
 
 
-def _dequantised(weights: Term) -> Dequantised | None:
+def dequantised(
+    weights: Term, codes_of: Callable[[Term], Term | None] = _codes
+) -> Dequantised | None:
     if dtypes.is_integer(weights.dtype):
-        codes = _codes(weights)
+        codes = codes_of(weights)
         return Dequantised(codes, Sum(), Product(), Sum()) if codes else None
     if not weights.args:
         return None
@@ -88,14 +110,15 @@ def _dequantised(weights: Term) -> Dequantised | None:
         for factor in factors.terms(1):
             inner = _shifted(factor)
             for term, weight in inner.summands:
-                codes = _codes(term)
+                codes = codes_of(term)
                 if codes is None or weight != 1 or not set(weights.axes) <= set(codes.axes):
                     continue
                 scale = factors.without(factor)
                 scale.coefficient *= summand.weight
                 shift = Sum(inner.constant, [s for s in inner.summands if s.term is not term])
                 offset = Sum(outer.constant, [s for s in outer.summands if s is not summand])
-                return Dequantised(codes, shift, scale, offset)
+                scale.factors = [Factor(_ungathered(t), power) for t, power in scale.factors]
+                return Dequantised(codes, _ungathered_sum(shift), scale, _ungathered_sum(offset))
     return None
 
 
@@ -113,28 +136,44 @@ def _shifted(term: Term) -> Sum[Term]:
     return total(term, depth=1) if dtypes.is_float(term.dtype) else Sum()
 
 
+def _ungathered_sum(terms: Sum[Term]) -> Sum[Term]:
+    return Sum(terms.constant, [Summand(_ungathered(t), weight) for t, weight in terms.summands])
+
+
+def _whole_rows(gather: Term) -> tuple[int, int] | None:
+    """For a gather of a matrix's rows or columns: its axis, and the one of the result's rest."""
+    op, shape = gather.op, type_of(gather.op.operands[0]).shape
+    if len(shape) != 2:
+        return None
+    if gather.name == "mps.gather":
+        addressing = attributes_of(op)
+        is_plain = addressing["windows"] == (1,) and not addressing["batch_axes"]
+        return (addressing["axes"][0], 1) if is_plain else None
+    numbers = stablehlo.GatherDimensionNumbers(op.attributes["dimension_numbers"])
+    if len(numbers.start_index_map) != 1 or len(numbers.offset_dims) != 1:
+        return None
+    axis = numbers.start_index_map[0]
+    is_whole = attr(op, "slice_sizes")[1 - axis] == shape[1 - axis]
+    return (
+        (axis, numbers.offset_dims[0])
+        if is_whole and numbers.collapsed_slice_dims == [axis]
+        else None
+    )
+
+
 def _ungathered(term: Term) -> Term:
     """Sees a gather that repeats each group's row, `scales[arange(k) // size]`, as a broadcast."""
     source = term.args[0] if term.name == "convert" and dtypes.is_float(term.dtype) else term
-    if source.name != "gather" or len(source.dims) != 2:
+    if source.name not in ("gather", "mps.gather") or len(source.dims) != 2:
         return term
-    table, indices = source.op.operands
-    numbers = stablehlo.GatherDimensionNumbers(source.op.attributes["dimension_numbers"])
+    if (axes := _whole_rows(source)) is None:
+        return term
+    (axis, kept), (table, indices, *_) = axes, source.op.operands
     shape, rows = type_of(table).shape, evaluate(indices, 1 << 20, tables=True)
-    if (
-        rows is None
-        or len(shape) != 2
-        or len(numbers.start_index_map) != 1
-        or len(numbers.offset_dims) != 1
-    ):
+    if rows is None:
         return term
-    axis, kept = numbers.start_index_map[0], numbers.offset_dims[0]
-    whole_rows = (
-        numbers.collapsed_slice_dims == [axis]
-        and attr(source.op, "slice_sizes")[1 - axis] == shape[1 - axis]
-    )
     size, rest = divmod(rows.size, shape[axis])
-    if not whole_rows or rest or not np.array_equal(rows.ravel(), np.arange(rows.size) // size):
+    if rest or not np.array_equal(rows.ravel(), np.arange(rows.size) // size):
         return term
     if (split := regroup([source.dims[1 - kept]], (shape[axis], size))) is None:
         return term
@@ -146,24 +185,13 @@ def _ungathered(term: Term) -> Term:
 def _fuse(
     site: Site, dot: Reduction, x: Term, weights: Dequantised, outside: Product[Term]
 ) -> Tensor | None:
-    def ungathered(terms: Sum[Term]) -> Sum[Term]:
-        return Sum(
-            terms.constant, [Summand(_ungathered(term), weight) for term, weight in terms.summands]
-        )
-
-    shift, offset = ungathered(weights.shift), ungathered(weights.offset)
-    scale = Product(
-        weights.scale.coefficient, [Factor(_ungathered(t), p) for t, p in weights.scale.factors]
-    )
     codes, found = weights.codes, as_matmul(site, dot, x, weights.codes)
-    parameters = [
-        term for term, _ in (*shift.summands, *offset.summands, *scale.factors, *outside.factors)
-    ]
+    parameters = [*weights.parameters, *(term for term, _ in outside.factors)]
     # Integers that are never scaled are data, such as a one-hot, rather than quantised weights.
     if (
         found is None
         or not found.columns
-        or not (scale.factors or outside.factors or scale.coefficient * outside.coefficient != 1)
+        or not (weights.is_scaled or outside.factors or outside.coefficient != 1)
     ):
         return None
     require(not found.batch, "the quantised weights have a batch axis")
@@ -173,17 +201,9 @@ def _fuse(
 
     dtype = promote(site.dtype, x.dtype)
     layout = [found.columns, groups]
-    scales = build_product(scale, layout, dtypes.F32)
-    biases = build_sum(shift, layout, dtypes.F32)
-    biases = biases and (biases * scales if scales else biases)
-    if (extra := build_sum(offset, layout, dtypes.F32)) is not None:
-        biases = extra if biases is None else biases + extra
+    scales, biases = weights.affine(layout)
     if (channel := build_product(outside, layout, dtypes.F32)) is not None:
-        scales, biases = (
-            channel if scales is None else scales * channel,
-            biases and biases * channel,
-        )
-    assert scales is not None
+        scales, biases = scales * channel, biases and biases * channel
     shape = [extent(dim) for dim in layout]
     signed, known = dtypes.kind(codes.dtype) == "int", value_range(codes.value)
     nibbles = dtypes.bit_width(codes.dtype) <= 4 or known.within(*((-8, 7) if signed else (0, 15)))

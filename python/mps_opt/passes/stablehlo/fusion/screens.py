@@ -24,6 +24,7 @@ _TO_SOFTMAX = _PRODUCTS | _stablehlo("select slice")
 _TO_CODES = _PRODUCTS | _SUMS
 _EXPONENTIALS = _stablehlo("exponential exp2") | {"mps.softmax"}
 _ROUTERS = _stablehlo("select") | {"mps.gather"}
+_FIELDS = _stablehlo("and concatenate shift_right_logical")
 _DEPTH = 20
 
 # A value, and the name of the op that defines it.
@@ -37,6 +38,12 @@ def may_mix_by_softmax(site: Site) -> bool:
 def may_multiply_codes(site: Site) -> bool:
     sources = _upstream(_reduced(site), _TO_CODES)
     return any(dtypes.is_integer(type_of(value).dtype) for value, _ in sources)
+
+
+def may_be_dequantised(weights: ir.Value) -> bool:
+    sources = _upstream([(weights, name_of(weights.owner))], _TO_CODES)
+    types = ((type_of(value).dtype, name) for value, name in sources)
+    return any(t.itemsize == 1 or (name in _FIELDS and dtypes.is_integer(t)) for t, name in types)
 
 
 def may_route_rows(site: Site) -> bool:

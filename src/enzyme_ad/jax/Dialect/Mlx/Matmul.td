@@ -18,9 +18,3 @@ def Mlx_AddmmOp : Mlx_Op<"addmm", "addmm"> {
                        DefaultValuedAttr<F64Attr, "1.0">:$alpha,
                        DefaultValuedAttr<F64Attr, "1.0">:$beta);
 }
-
-def Mlx_QuantizedMatmulOp : Mlx_Op<"quantized_matmul", "mlx_quantized_matmul"> {
-  let arguments = (ins FloatArray:$x, IntegerArray:$w, FloatArray:$scales, FloatArray:$biases,
-                       I64Attr:$group_size, I64Attr:$bits);
-  let keywords = ["group_size", "bits"];
-}

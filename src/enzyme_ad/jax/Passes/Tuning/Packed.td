@@ -1,0 +1,14 @@
+include "Passes/Tuning/Base.td"
+
+def PickBeforeUnpacking : Tunes<"pick_before_unpacking", Tune, "packed", ["dequantize"]> {
+  let benefit = 85;
+  let summary = "Unpack only the rows or the matrices that are picked from packed weights";
+  let description = [{
+    They may be picked by indices, as in an embedding, by a slice, or by the steps of a scan.
+  }];
+}
+
+def MultiplyPacked : Tunes<"multiply_packed", Tune, "packed", ["matmul", "addmm", "gather_mm"]> {
+  let benefit = 9;
+  let summary = "Multiply by packed weights without unpacking them";
+}
