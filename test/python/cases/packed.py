@@ -59,8 +59,8 @@ def routed(x, codes, scales, chosen):
     return jnp.einsum("tk,tenk->ten", x, experts(codes, scales)[chosen])
 
 
-def ragged(x, codes, scales):
-    return lax.ragged_dot(x, experts(codes, scales).mT, jnp.int32([1, 0, 2, 0]))
+def ragged(x, codes, scales, sizes):
+    return lax.ragged_dot(x, experts(codes, scales).mT, sizes)
 
 
 def as_keras_does(x, data, scales, zeros):
@@ -85,7 +85,7 @@ CASES = [
     Case("nvfp4", with_a_scale_for_all, (X, FP4, FP8[:, :4], np.float32(0.3)), **PRODUCT),
     Case("groups_of_no_mode", microscaled, (X, FP4, np.tile(POWERS, 2)), **DENSE),
     *in_each_float("routed", routed, X, EXPERTS, EXPERT_SCALES, CHOSEN, **ROUTED),
-    Case("ragged", ragged, (X, EXPERTS, EXPERT_SCALES), **ROUTED),
+    Case("ragged", ragged, (X, EXPERTS, EXPERT_SCALES, np.int32([1, 0, 2, 0])), **ROUTED),
     *in_each_float(
         "lookup",
         lambda codes, scales, rows: (codes.astype(scales.dtype) * scales)[rows],

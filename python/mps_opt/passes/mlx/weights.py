@@ -79,14 +79,14 @@ def prepare_weights(module: ir.Module, report: Report) -> bool:
                 derived[candidate.results[0]] = found
                 ops.append(candidate)
 
-    # A view of an argument costs nothing where it is, and shows which weight is read.
-    inside = {op.result for op in ops}
-    outer_uses = {
-        value: [(use.owner, use.operand_number) for use in value.uses if not _among(use, inside)]
-        for value, found in derived.items()
-        if not found.is_view
-    }
-    outputs = [value for value, uses in outer_uses.items() if uses]
+    inside, outer_uses = {op.result for op in ops}, {}
+    for value in reversed([op.result for op in ops]):
+        uses = [(use.owner, use.operand_number) for use in value.uses if not _among(use, inside)]
+        if uses and _is_worth_keeping(value, derived[value]):
+            outer_uses[value] = uses
+        elif uses:
+            inside.remove(value)
+    outputs = list(reversed(outer_uses))
     if not outputs:
         return len(block.operations) > count
     _define_prepare(main, fixed, ops, {value: derived[value].recipe for value in outputs})
@@ -96,6 +96,13 @@ def prepare_weights(module: ir.Module, report: Report) -> bool:
     _erase_unused(ops)
     erase_unused_constants(main)
     return True
+
+
+def _is_worth_keeping(value: ir.Value, found: _Derived) -> bool:
+    # A view of an argument costs nothing where it is, and shows which weight is read.
+    # mx.compile would write a single number into its kernels, and not every one exactly.
+    is_small = _bytes(value) <= MOST_GROWTH * found.source_bytes
+    return not found.is_view and Array(value).size > 1 and is_small
 
 
 def _prepend_arguments(function: ir.OpView, like: Sequence[ir.Value]) -> list[ir.Value]:
@@ -159,9 +166,6 @@ def _derive(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> _Derived | None
     if not all(x in derived or producer(x, CONSTANT) for x in inputs):
         return None
     size, source_bytes = _bytes(op.result), sum(each.source_bytes for each in known)
-    # mx.compile would write a single number into its kernels, and not every one exactly.
-    if Array(op.result).size < 2 or size > MOST_GROWTH * source_bytes:
-        return None
     sources = tuple(dict.fromkeys(i for each in known for i in each.recipe.sources))
     parts: list[object] = [op.name, op.result.type, *attributes(op).items()]
     for x in inputs:
