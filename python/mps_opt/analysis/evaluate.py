@@ -25,6 +25,8 @@ Rule = Callable[..., np.ndarray]
 
 RULES: dict[str, Rule] = {}
 
+_REACH = 256
+
 # Enough complex arithmetic for a table of rotations, and only where all of it is finite.
 _ON_COMPLEX = frozenset(
     f"stablehlo.{name}"
@@ -50,14 +52,17 @@ _REDUCERS: dict[str | None, np.ufunc] = {
 }
 
 
-def evaluate(value: ir.Value, limit: int, *, tables: bool = False) -> np.ndarray | None:
+def evaluate(
+    value: ir.Value, limit: int, *, tables: bool = False, reach: int = _REACH
+) -> np.ndarray | None:
     """The read-only elements of `value`, or None if they are not known at compile time.
 
     No step holds more than `limit` elements, not counting those that a broadcast repeats. With
-    `tables`, fixed arguments that could be masks or tables count as known.
+    `tables`, fixed arguments that could be masks or tables count as known. A value that is made
+    of more than `reach` ops counts as unknown, so that no question costs more than that.
     """
     arguments: list[ir.BlockArgument] = []
-    ops = _subgraph(value, arguments if tables else None)
+    ops = _subgraph(value, arguments if tables else None, reach)
     if ops is None or any(math.prod(type_of(argument).shape) > limit for argument in arguments):
         return None
     known = {argument: fixed_arguments.read(argument) for argument in arguments}
@@ -118,7 +123,7 @@ def reshape_groups(source: Shape, target: Shape) -> list[tuple[list[int], list[i
 
 
 def _subgraph(
-    value: ir.Value, arguments: list[ir.BlockArgument] | None
+    value: ir.Value, arguments: list[ir.BlockArgument] | None, reach: int
 ) -> dict[ir.Value, tuple[ir.OpView, list[ir.Value]]] | None:
     """The ops that `value` depends on. Searches breadth first, to meet an argument early."""
     ops = {}
@@ -130,7 +135,7 @@ def _subgraph(
             if op is None and arguments is not None and fixed_arguments.could_be_table(current):
                 arguments.append(current)
                 continue
-            if op is None or op.name not in RULES:
+            if op is None or op.name not in RULES or len(ops) == reach:
                 return None
             ops[current] = op, list(op.operands)
             pending += ops[current][1]

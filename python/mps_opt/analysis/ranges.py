@@ -165,7 +165,6 @@ _ARITHMETIC: dict[str, Callable[..., Range | None]] = {
     "or": _or,
     "pad": Range.union,
     "remainder": _remainder,
-    "shift_right_arithmetic": _shift_right,
     "shift_right_logical": _shift_right,
     "subtract": functools.partial(_corners, operator.sub),
     "xor": _xor,
@@ -202,6 +201,14 @@ def _compare(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
     holds = getattr(operator, enum_attr(op, "comparison_direction").lower())
     outcomes = [int(holds(sign, 0)) for sign in signs]
     return Range(min(outcomes), max(outcomes))
+
+
+def _shift_right_arithmetic(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
+    """It repeats the top bit of an unsigned integer too."""
+    x, by = map(query.range, op.operands)
+    return (
+        _shift_right(x, by) if x.high < 1 << (dtypes.bit_width(type_of(value).dtype) - 1) else None
+    )
 
 
 def _select(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
@@ -250,5 +257,6 @@ _STRUCTURAL: dict[str, Callable[[_Query, ir.OpView, ir.Value], Range | None]] = 
     "mps.gather": _gathered,
     "reduce": _reduce,
     "select": _select,
+    "shift_right_arithmetic": _shift_right_arithmetic,
     "sort": _sort,
 }

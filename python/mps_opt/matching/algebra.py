@@ -18,7 +18,7 @@ from ..dialects.hlo import DotDimensions, Tensor
 from ..ir import dtypes
 from ..ir.types import type_of
 from .axes import Layout
-from .view import Site, Term, once_per_site
+from .view import Site, Term, holds, once_per_site, promote
 
 T = TypeVar("T", bound=Term)
 Keep = Callable[[T], bool] | None
@@ -26,6 +26,7 @@ Keep = Callable[[T], bool] | None
 # How many ops deep a formula is followed. It keeps matching linear in the program's length.
 _PRODUCT_DEPTH = 6
 _SUM_DEPTH = 3
+_SMALLEST, _LARGEST = 2.0**-126, 2.0**128
 _POWERS = {"square": 2.0, "sqrt": 0.5, "rsqrt": -0.5}
 # Those that formulas and their derivatives are written with.
 _EXPONENTS = (1, 2, 3, -1, -2, 0.5, -0.5, -1.5)
@@ -48,6 +49,10 @@ class Product(Generic[T]):
 
     def terms(self, power: float) -> list[T]:
         return [factor.term for factor in self.factors if factor.power == power]
+
+    @property
+    def dtypes(self) -> list[np.dtype]:
+        return [factor.term.dtype for factor in self.factors]
 
     def without(self, *terms: T) -> Product[T]:
         """The product less one factor for each of these terms."""
@@ -77,10 +82,16 @@ def factors_at(site: Site) -> Product[Term]:
     return product(site.term)
 
 
+def is_moderate(number: float) -> bool:
+    """Whether a factor can be applied in another order without leaving the range of float32."""
+    return 1e-18 < abs(number) < 1e18
+
+
 def _collect_factors(term: T, power: float, found: Product[T], keep: Keep[T], depth: int) -> None:
     number = term.scalar
-    if number and 1e-18 < abs(number) < 1e18 and abs(power) <= 4 and (number > 0 or power % 1 == 0):
-        found.coefficient *= number**power
+    is_real = number and is_moderate(number) and abs(power) <= 4 and (number > 0 or power % 1 == 0)
+    if number and is_real and is_moderate(coefficient := found.coefficient * number**power):
+        found.coefficient = coefficient
         return
     parts = _parts(term) if depth and number is None and not (keep and keep(term)) else None
     # A root does not distribute: sqrt(x * x) is not x, and sqrt(x * y) is not sqrt(x) * sqrt(y).
@@ -123,12 +134,15 @@ def scaled(term: T, keep: Keep[T] = None) -> Summand[T]:
             term, weight = term.args[0], -weight
             continue
         left, right = term.args
-        if (number := right.scalar) and math.isfinite(number):
-            term, weight = left, weight * number if term.name == "multiply" else weight / number
-        elif term.name == "multiply" and (number := left.scalar) and math.isfinite(number):
-            term, weight = right, weight * number
+        if number := right.scalar:
+            inner = Summand(left, weight * number if term.name == "multiply" else weight / number)
+        elif term.name == "multiply" and (number := left.scalar):
+            inner = Summand(right, weight * number)
         else:
             break
+        if not _SMALLEST <= abs(inner.weight) < _LARGEST:
+            break
+        term, weight = inner
     return Summand(term, weight)
 
 
@@ -166,16 +180,27 @@ def close(number: float, exact: float, dtype: np.dtype) -> bool:
     return math.isclose(number, exact, rel_tol=max(float(ml_dtypes.finfo(dtype).eps) / 2, 3e-7))
 
 
+def is_exact(factors: Product, dtype: np.dtype, powers: tuple[int, ...] = (1,)) -> bool:
+    """Whether the product is one number, or one term to one of these powers, that `dtype` holds."""
+    if not factors.factors:
+        return holds(dtype, factors.coefficient)
+    (term, power), *others = factors.factors
+    is_plain = not others and factors.coefficient == 1 and power in powers
+    return is_plain and promote(dtype, term.dtype) == dtype
+
+
 def build_product(
     factors: Product, layout: Layout, dtype: np.dtype, start: Tensor | None = None
 ) -> Tensor | None:
-    """`start` times the product, in this layout but compact. None if there is nothing to it."""
-    is_simple = len(factors.factors) < 2 and 1e-4 < abs(factors.coefficient) < 6e4
-    if dtype == dtypes.F16 and not is_simple:
-        # In another order than the program's, the factors could leave the range of float16.
-        wide = build_product(factors, layout, dtypes.F32, start and start.astype(dtypes.F32))
-        return wide and wide.astype(dtype)
-    result = start
+    """`start` times the product, in this layout but compact. None if there is nothing to it.
+
+    It has `dtype` where that holds it exactly, or where it is one step from `start`. Otherwise it
+    is float32: the program may have multiplied in that type, and surely did in another order.
+    """
+    dtype = dtype if start is None else promote(dtype, start.dtype)
+    if not is_exact(factors, dtype, (1,) if start is None else (1, -1)):
+        dtype = dtypes.F32
+    result = start and start.astype(dtype)
     for term, power in sorted(factors.factors, key=lambda factor: factor.power < 0):
         x = term.tensor(layout, dtype, compact=True)
         if abs(power) != 1:
@@ -196,12 +221,28 @@ def build_product(
 
 
 def build_sum(terms: Sum, layout: Layout, dtype: np.dtype) -> Tensor | None:
-    """The sum, in this layout but compact. None if there is nothing to it."""
+    """The sum, in this layout but compact. None if there is nothing to it.
+
+    It has `dtype` where that holds it exactly, and is otherwise float32.
+    """
+    steps = len(terms.summands) + bool(terms.constant)
+    if steps > 1 or not holds(dtype, terms.constant) or any(abs(w) != 1 for _, w in terms.summands):
+        dtype = dtypes.F32
+    dtype = promote(dtype, *(term.dtype for term, _ in terms.summands))
     parts = [hlo.full([1] * len(layout), terms.constant, dtype)] if terms.constant else []
     for term, weight in terms.summands:
         x = term.tensor(layout, dtype, compact=True)
         parts.append(x if weight == 1 else x * weight)
     return functools.reduce(operator.add, parts) if parts else None
+
+
+def dtype_for_moved(dtype: np.dtype, rounded_to: np.dtype) -> np.dtype:
+    """The type of a kernel's operand into which a fusion multiplies a factor from elsewhere.
+
+    The product is rounded to that type. bfloat16 will do if the program rounded its own product
+    so, because it has the range of float32. In float16 one of them could overflow alone.
+    """
+    return dtype if dtype == rounded_to == dtypes.BF16 else dtypes.F32
 
 
 def waits_for_operand(site: Site, others: Product, matches: Callable[[Term], object]) -> bool:

@@ -8,6 +8,7 @@ broadcast or a convert.
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Self, TypeVar
 
@@ -21,7 +22,7 @@ from ..ir import dtypes
 from ..ir.moves import LAYOUT_OPS
 from ..ir.ops import attr, producer
 from ..ir.types import Shape, type_of
-from ..rewrite.driver import Replacement, Viewing
+from ..rewrite.driver import Replacement, Viewing, require
 from .axes import Axis, Dim, Layout, arrange, flatten, identify, leaves, new_dims, regroup, without
 
 T = TypeVar("T")
@@ -40,12 +41,20 @@ ELEMENTWISE = frozenset(
 )
 
 
+# Of how many ops a scalar may be made. The simplifier has folded nearly all of them.
+_SCALAR_REACH = 8
 _UNKNOWN: Any = object()
 
 
 def promote(*types: np.dtype) -> np.dtype:
     """The narrowest fused dtype that holds all of these."""
     return types[0] if len(set(types)) == 1 else dtypes.F32
+
+
+def holds(dtype: np.dtype, number: float) -> bool:
+    """Whether a float type has this number exactly."""
+    with np.errstate(over="ignore"):
+        return float(dtype.type(number)) == number or math.isnan(number)
 
 
 @functools.cache
@@ -167,7 +176,7 @@ class Term:
             return None
         number = self._splat()
         if number is None and self.name != "constant":
-            known = evaluate(self.value, 64)
+            known = evaluate(self.value, 64, reach=_SCALAR_REACH)
             number = None if known is None or known.size != 1 else known.flat[0]
         if number is None:
             return None
@@ -182,12 +191,23 @@ class Term:
     def tensor(
         self, layout: Layout, dtype: np.dtype | None = None, *, compact: bool = False
     ) -> Tensor:
-        """Builds the value in this layout. See `arrange`."""
-        x = Tensor(self.value)
+        """Builds the value in this layout. See `arrange`.
+
+        Every operand of a fused op is built here, and none may be narrower than the program's.
+        """
+        x, dtype = Tensor(self.value), self.dtype if dtype is None else dtype
+        require(self._fits(dtype), f"a {self.dtype} value would be rounded to {dtype}")
         if (number := self._splat()) is not None:
             x = hlo.constant(number, x.dtype)
-        x = x.astype(self.dtype).astype(self.dtype if dtype is None else dtype)
+        x = x.astype(self.dtype).astype(dtype)
         return arrange(x, self.dims if number is None else (), layout, compact=compact)
+
+    def _fits(self, dtype: np.dtype) -> bool:
+        if dtype == self.dtype or not dtypes.is_float(self.dtype):
+            return True
+        if dtype == dtypes.F32 and self.dtype.itemsize < 4:
+            return True
+        return self.scalar is not None and holds(dtype, self.scalar)
 
     def __repr__(self) -> str:
         return f"{self.name or 'argument'}{[list(leaves(dim)) for dim in self.dims]}"

@@ -171,3 +171,28 @@ func.func @infinities_give_their_product(%a: tensor<4xf32>, %b: tensor<4xf32>) -
   %9 = stablehlo.select %2, %0, %8 : tensor<4xi1>, tensor<4xf32>
   return %9 : tensor<4xf32>
 }
+
+// CHECK-LABEL: @smallest_epsilon
+// CHECK-NEXT: stablehlo.constant dense<1.0{{.*}}e-30>
+// CHECK-NEXT: "mps.sigmoid"(%arg0)
+// CHECK-NEXT: stablehlo.add
+func.func @smallest_epsilon(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %cst = stablehlo.constant dense<1.0e-30> : tensor<4xf32>
+  %0 = stablehlo.logistic %x : tensor<4xf32>
+  %1 = stablehlo.add %0, %cst : tensor<4xf32>
+  return %1 : tensor<4xf32>
+}
+
+// CHECK-LABEL: @magnified_tail
+// CHECK-NOT: mps.gelu
+func.func @magnified_tail(%x: tensor<4xf32>) -> tensor<4xf32> {
+  %cst = stablehlo.constant dense<0.5> : tensor<4xf32>
+  %cst_0 = stablehlo.constant dense<-0.707106769> : tensor<4xf32>
+  %0 = stablehlo.multiply %x, %cst_0 : tensor<4xf32>
+  %1 = chlo.erfc %0 : tensor<4xf32> -> tensor<4xf32>
+  %2 = stablehlo.multiply %x, %cst : tensor<4xf32>
+  // expected-remark @below {{gelu declined: what follows magnifies its tail}}
+  %3 = stablehlo.multiply %1, %2 : tensor<4xf32>
+  %4 = stablehlo.divide %cst, %3 : tensor<4xf32>
+  return %4 : tensor<4xf32>
+}

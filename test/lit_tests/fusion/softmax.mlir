@@ -108,7 +108,8 @@ func.func @maximum_not_added_back(%x: tensor<4x4xf32>) -> tensor<4xf32> {
 }
 
 // CHECK-LABEL: @cross_entropy
-// CHECK: "mps.cross_entropy"(%arg0, 
+// CHECK: %[[SHIFTED:.+]] = stablehlo.subtract %arg0,
+// CHECK: "mps.cross_entropy"(%[[SHIFTED]], 
 func.func @cross_entropy(%x: tensor<4x4xf32>, %labels: tensor<4xi32>) -> tensor<4xf32> {
   %c = stablehlo.constant dense<4> : tensor<4x1xi32>
   %c_0 = stablehlo.constant dense<0> : tensor<4x1xi32>

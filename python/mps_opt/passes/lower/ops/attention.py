@@ -9,6 +9,7 @@ from ....dialects.rules.attention import absorbs_scores
 from ....ir import dtypes
 from ....targets.fast_kernels import attention_kernel
 from ..driver import current_target, lowers
+from ..precision import widened_on_cpu
 
 
 @lowers("mps.fused_attention")
@@ -99,4 +100,6 @@ def rope(
     base: float | None,
     scale: float,
 ) -> Array:
-    return mlx.fast_rope(x, dims, interleaved, base, scale=scale, offset=offset, freqs=freqs)
+    wide = widened_on_cpu(x)
+    turned = mlx.fast_rope(wide, dims, interleaved, base, scale=scale, offset=offset, freqs=freqs)
+    return turned.astype(x.dtype)

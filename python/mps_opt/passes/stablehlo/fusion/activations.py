@@ -1,14 +1,17 @@
 """Fuses activation functions."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from jaxlib.mlir import ir
 
-from ....analysis.arithmetic import COMPOSITE, ELEMENTWISE
 from ....dialects import mps
-from ....dialects.hlo import Tensor
+from ....dialects.hlo import Tensor, splat_value
+from ....ir import dtypes
+from ....ir.moves import MOVES
 from ....ir.ops import enum_attr
 from ....matching.algebra import (
     Product,
@@ -22,19 +25,26 @@ from ....matching.algebra import (
 from ....matching.view import Site, Term, at_site, feeds_only, once_per_site, promote, same
 from ....rewrite.driver import require
 from .exponentials import difference
-from .formulas import Formula, Function, distance, inputs_of
+from .formulas import Formula, identify, inputs_of
 
-FUNCTIONS: dict[str, Function] = {
-    "gelu_erf": lambda x: x * COMPOSITE["erfc"](-x / math.sqrt(2)) / 2,
-    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
-    "sigmoid": ELEMENTWISE["logistic"],
-    "silu": lambda x: x * ELEMENTWISE["logistic"](x),
-    "softplus": lambda x: np.logaddexp(x, 0),
+# How many ops after a GELU are searched for one that magnifies its tail.
+_MAX_READERS = 16
+_KEEP_SMALL_VALUES = MOVES | {
+    "abs",
+    "convert",
+    "divide",
+    "maximum",
+    "minimum",
+    "multiply",
+    "negate",
+    "select",
+    "square",
 }
+_MAGNIFIERS = frozenset({"cbrt", "log", "rsqrt", "sign", "sqrt"})
 
 
 class Activation(NamedTuple):
-    """FUNCTIONS[name](formula.x) * others."""
+    """The activation `name` of `formula.x`, times `others`."""
 
     name: str
     formula: Formula
@@ -47,7 +57,36 @@ def gelu(site: Site) -> Tensor | None:
     found = _activation_at(site)
     if found is None or not found.name.startswith("gelu"):
         return None
-    return _fuse(site, found, lambda x: mps.gelu(x, approximate=found.name == "gelu_tanh"))
+    # MLX adds 1 to erf or tanh, so it loses the tail that a product with erfc or a sigmoid keeps.
+    costly = found.formula.costly
+    keeps_tail = all(term.name not in ("erf", "tanh") for term in costly)
+    require(
+        not (keeps_tail and _is_magnified(site.op.result)),
+        "what follows magnifies its tail, which MLX's GELU rounds to zero",
+    )
+    return _fuse(
+        site,
+        found,
+        lambda x: mps.gelu(x, approximate=found.name == "gelu_tanh"),
+        *([dtypes.F32] if keeps_tail else [term.dtype for term in costly]),
+    )
+
+
+def _is_magnified(value: ir.Value) -> bool:
+    """Whether a logarithm, a root or a quotient reads the value, or a multiple of it."""
+    pending = [value]
+    for reached in itertools.islice(pending, _MAX_READERS):
+        for use in reached.uses:
+            user, position = use.owner, use.operand_number
+            name = user.operation.name.partition(".")[2]
+            numbers = [splat_value(x) for x in user.operands]
+            is_root = name == "power" and not (numbers[1] is not None and numbers[1] >= 1)
+            if name in _MAGNIFIERS or is_root or (name, position) == ("divide", 1):
+                return True
+            shifts = name in ("add", "subtract", "power") and numbers[1 - position] is not None
+            if shifts or name in _KEEP_SMALL_VALUES:
+                pending.append(user.results[0])
+    return False
 
 
 @at_site
@@ -100,7 +139,8 @@ def logaddexp(site: Site) -> Tensor | None:
             guarded and fallback.name == "add" and _same_pair(fallback.args, peak),
             "two equal infinities do not give their sum",
         )
-        return mps.logaddexp(*(x.tensor(site.dims, site.dtype) for x in peak.args))
+        dtype = promote(site.dtype, *(x.dtype for x in peak.args))
+        return mps.logaddexp(*(x.tensor(site.dims, dtype) for x in peak.args)).astype(site.dtype)
     return None
 
 
@@ -126,23 +166,23 @@ def _activation(term: Term) -> Activation | None:
     matches = []
     for factor, _ in product(term).factors:
         for x in inputs_of(factor):
-            formula = Formula(x, term.dtype)
+            formula = Formula(x)
             others = formula.product(product(term, keep=is_value(x)))
-            steps = tuple(formula.steps)
-            error, name = min((distance(steps, f, formula.dtype), n) for n, f in FUNCTIONS.items())
-            if error <= 1:
+            if name := identify(tuple(formula.steps)):
                 matches.append(Activation(name, formula, others))
     # x * sigmoid(x) is a silu, rather than a sigmoid with another factor.
     return min(matches, key=lambda match: len(match.others.factors), default=None)
 
 
-def _fuse(site: Site, found: Activation, build: Callable[[Tensor], Tensor]) -> Tensor:
+def _fuse(
+    site: Site, found: Activation, build: Callable[[Tensor], Tensor], *inner: np.dtype
+) -> Tensor:
     x = found.formula.x
     require(
         found.name == "sigmoid"
         or all(feeds_only(term.value, site.op) for term in found.formula.costly),
         "part of it is needed elsewhere, so fusing would compute that twice",
     )
-    dtype = promote(site.dtype, x.dtype)
+    dtype = promote(site.dtype, x.dtype, *inner, *found.others.dtypes)
     result = build(x.tensor(site.dims, dtype))
     return site.result(build_product(found.others, site.dims, dtype, result) or result, site.dims)

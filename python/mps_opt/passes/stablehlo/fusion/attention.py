@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
 from jaxlib.mlir import ir
 
 from ....dialects import hlo, mps
@@ -9,7 +10,15 @@ from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr
 from ....ir.types import type_of
-from ....matching.algebra import Product, both_orders, build_product, factors_at, product
+from ....matching.algebra import (
+    Product,
+    both_orders,
+    build_product,
+    dtype_for_moved,
+    factors_at,
+    is_moderate,
+    product,
+)
 from ....matching.axes import Axis, Dim, among, leaves, same_axes
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import Decline, require
@@ -18,6 +27,8 @@ from .exponentials import Softmax, find_softmax
 from .masks import Mask, Zeroing, any_key, build_mask, keeping
 from .scores import Condition, Scores, Step, condition_of, dot_of, selected, trace_scores
 from .screens import may_mix_by_softmax
+
+_SMALLEST_FLOAT16_SCALE = 2**-8
 
 
 @dataclass
@@ -133,28 +144,56 @@ def _fuse(site: Site, scores: Scores, weights: Weights, v: Term) -> Tensor:
         _side(factor.term, roles, on_q, on_k, "the scale").factors.factors.append(factor)
     on_rows, on_v, zeroing = _place_adjustments(weights, scores, roles)
 
-    dtype = promote(site.dtype, q.dtype, k.dtype, v.dtype)
+    require(is_moderate(scores.scale), "the scale is so far from 1 that q·k could overflow")
     mask = build_mask(scores.steps, roles.scores, zeroing)
+    dtype = _kernel_dtype(promote(site.dtype, v.dtype), scores, core, mask, on_v)
     visible = slice(mask.visible_keys)
-    queries = on_q.apply(q.tensor(roles.q, dtype), roles.q)
+    queries = on_q.apply(q.tensor(roles.q, dtype), roles.q).astype(dtype)
     if mask.live_rows is not None:
         queries = hlo.select(mask.live_rows, queries, 0)
     drops_empty_rows = zeroing and zeroing.selects and mask.share is None
     result = mps.fused_attention(
         queries,
-        on_k.apply(k.tensor(roles.k, dtype), roles.k).along(2, visible),
-        on_v.apply(v.tensor(roles.v, dtype), roles.v).along(2, visible),
+        on_k.apply(k.tensor(roles.k, dtype), roles.k).astype(dtype).along(2, visible),
+        on_v.apply(v.tensor(roles.v, dtype), roles.v).astype(dtype).along(2, visible),
         mask.tensor,
         None if core.sink is None else core.sink.tensor([roles.heads], dtype),
         scale=scores.scale,
         causal=mask.causal,
         window=mask.window,
         masked_rows="unspecified" if drops_empty_rows else mask.masked_rows,
-        narrow_scores=scores.dot.result.dtype != dtypes.F32,
+        narrow_scores=_may_be_narrow(scores, core, mask),
     )
     if zeroing:
         result = _without_masked_weight(result, mask, zeroing)
     return site.result(on_rows.apply(result, roles.result), roles.result)
+
+
+def _kernel_dtype(
+    dtype: np.dtype, scores: Scores, core: Softmax, mask: Mask, on_v: Adjustments
+) -> np.dtype:
+    """The kernel takes q, k, v, the bias and the sinks in one type, which must hold them all."""
+    given = [term.dtype for term in (scores.q, scores.k, core.sink) if term is not None]
+    dtype = promote(dtype, *given, *mask.needs)
+    if scores.factors.factors:
+        is_rounded = dtype in (scores.dot.result.dtype, core.logits.dtype)
+        dtype = dtype_for_moved(dtype, dtype if is_rounded else dtypes.F32)
+    only_zeroes = on_v.factors.terms(1) if len(on_v.factors.factors) == 1 else []
+    if on_v.factors.factors and not any(map(_is_boolean, only_zeroes)):
+        dtype = dtype_for_moved(dtype, dtype)
+    return dtype
+
+
+def _is_boolean(term: Term) -> bool:
+    return term.name == "convert" and term.args[0].dtype == dtypes.BOOL
+
+
+def _may_be_narrow(scores: Scores, core: Softmax, mask: Mask) -> bool:
+    """Whether the program rounded its scores as MLX would, which scales q and adds in its type."""
+    dtype = scores.dot.result.dtype
+    if dtype == dtypes.F32 or (mask.needs and core.logits.dtype == dtypes.F32):
+        return False
+    return dtype == dtypes.BF16 or _SMALLEST_FLOAT16_SCALE <= abs(scores.scale) <= 1
 
 
 def _repeats_in_a_loop(op: ir.OpView, earlier: ir.OpView) -> bool:
@@ -168,7 +207,7 @@ def _repeats_in_a_loop(op: ir.OpView, earlier: ir.OpView) -> bool:
 
 def _without_masked_weight(result: Tensor, mask: Mask, zeroing: Zeroing) -> Tensor:
     if mask.share is not None:
-        weighed = result * mask.share.astype(result.dtype)
+        weighed = result.astype(dtypes.F32) * mask.share
         return hlo.select(hlo.compare(mask.share, "NE", 0), weighed, 0)
     if mask.tensor is None or mask.masked_rows == "unspecified":
         return result

@@ -87,7 +87,7 @@ def ragged_matmul(site: Site) -> Tensor | None:
         if not (set(group) <= set(dot.axes) and set(rows) <= set(site.axes)):
             continue
         dtype = promote(site.dtype, masked.dtype, b.dtype)
-        matrix = a.tensor([rows, inner], masked.dtype).astype(dtype)
+        matrix = a.tensor([rows, inner]).astype(masked.dtype).astype(dtype)
         result = mps.ragged_matmul(matrix, b.tensor([group, inner, columns], dtype), sizes)
         return site.result(result, [rows, columns])
     return None

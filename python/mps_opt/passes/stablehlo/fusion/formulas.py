@@ -1,6 +1,7 @@
-"""Elementwise functions of one tensor, compared by their values rather than their spelling."""
+"""Elementwise functions of one tensor, written down as steps whatever their spelling."""
 
 import functools
+import math
 from collections.abc import Callable, Iterator
 
 import ml_dtypes
@@ -11,34 +12,46 @@ from ....analysis.arithmetic import COMPARISONS, COMPOSITE, ELEMENTWISE
 from ....ir import dtypes
 from ....ir.ops import enum_attr
 from ....matching.algebra import Product
-from ....matching.view import Term, same
+from ....matching.view import FUSED_DTYPES, Term, same
+from .approximations import approximates_erfc
+from .identities import PROVABLE, TRANSCENDENTAL, Steps, activation_of
 
-# Step 0 is the input. Each other is a constant, or an op's name and the steps that it reads.
-Steps = tuple[tuple[str, float] | tuple[str, *tuple[int, ...]], ...]
-Function = Callable[[np.ndarray], np.ndarray]
-
-_MAX_OPS = 80
-
-TRANSCENDENTAL = frozenset(
-    {"erf", "erfc", "exp2", "exponential", "logistic", "mps.sigmoid", "tanh"}
-)
-_STEPS = (
-    TRANSCENDENTAL
-    | {"abs", "add", "divide", "fma", "log", "log_plus_one", "maximum", "minimum", "mps.relu"}
-    | {"multiply", "negate", "power", "select", "square", "subtract"}
-)
+_MAX_OPS = 48
 _ORDERINGS = ("LT", "LE", "GT", "GE")
 _FUNCTIONS = ELEMENTWISE | COMPOSITE | COMPARISONS
+_ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
+    "gelu_erf": lambda x: x * COMPOSITE["erfc"](-x / math.sqrt(2)) / 2,
+    "gelu_tanh": lambda x: x * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3))) / 2,
+    "sigmoid": ELEMENTWISE["logistic"],
+    "silu": lambda x: x * ELEMENTWISE["logistic"](x),
+    "softplus": lambda x: np.logaddexp(x, 0),
+}
 
 
 def _is_step(term: Term) -> bool:
-    """Samples cannot vouch for a jump, so only signs and NaN may be tested."""
+    """A proof takes each side of zero whole, so only signs and NaN may be tested."""
     if term.name != "compare":
-        return term.name in _STEPS and (term.dtype != dtypes.F64 and dtypes.is_float(term.dtype))
+        return term.name in PROVABLE and term.dtype in FUSED_DTYPES
     direction, (a, b) = enum_attr(term.op, "comparison_direction"), term.args
     return (
         same(a, b) if direction == "NE" else direction in _ORDERINGS and 0 in (a.scalar, b.scalar)
     )
+
+
+def _operation(term: Term) -> tuple[str, list[Term]]:
+    """The name and arguments of a step. Some versions of JAX spell erfc as a polynomial."""
+    if term.name != "select" or term.args[0].name != "compare" or term.args[1].name != "subtract":
+        return term.name, term.args
+    test, mirrored, positive = term.args
+    (u, zero), (two, again) = test.args, mirrored.args
+    is_negative = zero.scalar == 0 and enum_attr(test.op, "comparison_direction") == "LT"
+    if is_negative and two.scalar == 2 and same(again, positive, depth=0):
+        formula = Formula(u)
+        if formula.step(positive) is not None and approximates_erfc(
+            tuple(formula.steps), term.dtype
+        ):
+            return "erfc", [u]
+    return term.name, term.args
 
 
 def inputs_of(term: Term) -> Iterator[Term]:
@@ -50,9 +63,12 @@ def inputs_of(term: Term) -> Iterator[Term]:
         if not steps or len(frontier) - len(steps) > 1:
             return
         latest = functools.reduce(_later, steps)
+        name, args = _operation(latest)
+        if transcendental and len(frontier) == 1 and name in TRANSCENDENTAL:
+            return  # No activation applies one of these functions to another.
         del frontier[latest.value]
-        transcendental |= latest.name in TRANSCENDENTAL
-        frontier.update((arg.value, arg) for arg in latest.args if arg.scalar is None)
+        transcendental |= name in TRANSCENDENTAL
+        frontier.update((arg.value, arg) for arg in args if arg.scalar is None)
         if transcendental and len(frontier) == 1:
             yield from frontier.values()
 
@@ -67,10 +83,10 @@ def _later(a: Term, b: Term) -> Term:
 
 
 class Formula:
-    """Writes terms down as steps from `x`. `dtype` narrows to the coarsest that a step has."""
+    """Writes terms down as steps from `x`. `x` becomes the widest reading of it that a step has."""
 
-    def __init__(self, x: Term, dtype: np.dtype) -> None:
-        self.x, self.dtype = x, dtype
+    def __init__(self, x: Term) -> None:
+        self.x = x
         self.steps: list[tuple] = [("x",)]
         self.costly: list[Term] = []
         self._seen: dict[ir.Value, tuple[Term, int]] = {x.value: (x, 0)}
@@ -79,20 +95,29 @@ class Formula:
         self.steps.append(step)
         return len(self.steps) - 1
 
+    def _constant(self, number: float, dtype: np.dtype = dtypes.F32) -> int:
+        precision = float(ml_dtypes.finfo(dtype).eps) if dtypes.is_float(dtype) else 0
+        return self._add("constant", number, precision)
+
     def step(self, term: Term) -> int | None:
         """The step that computes `term`, if it is a function of x alone."""
-        if term.value != self.x.value and dtypes.is_float(term.dtype) and term.dtype != dtypes.F32:
-            self.dtype = term.dtype
         if (number := term.scalar) is not None:
-            return self._add("constant", number)
+            return self._constant(number, term.dtype)
         if term.value in self._seen:
             earlier, index = self._seen[term.value]
-            return index if same(earlier, term) else None
+            if not same(earlier, term):
+                return None
+            if index == 0 and term.dtype != self.x.dtype:
+                if dtypes.F32 not in (term.dtype, self.x.dtype):
+                    return None
+                self.x = term if term.dtype == dtypes.F32 else self.x
+            return index
         if not _is_step(term) or len(self._seen) > _MAX_OPS:
             return None
         self._seen[term.value] = term, -1
         operands = []
-        for arg in term.args:
+        name, args = _operation(term)
+        for arg in args:
             if (index_of_arg := self.step(arg)) is None:
                 del self._seen[term.value]
                 return None
@@ -100,37 +125,47 @@ class Formula:
         direction = enum_attr(term.op, "comparison_direction") if term.name == "compare" else ""
         self._seen[term.value] = (
             term,
-            self._add(direction or term.name, *operands),
+            self._add(direction or name, *operands),
         )
-        if term.name in TRANSCENDENTAL:
+        if name in TRANSCENDENTAL:
             self.costly.append(term)
         return len(self.steps) - 1
 
     def product(self, factors: Product[Term]) -> Product[Term]:
         """Ends the formula with the product of the factors that it can hold. Returns the rest."""
-        result, rest = self._add("constant", factors.coefficient), Product[Term]()
+        result, rest = self._constant(factors.coefficient), Product[Term]()
         for factor in factors.factors:
             if (index := self.step(factor.term)) is None:
                 rest.factors.append(factor)
             elif factor.power in (1, -1):
                 result = self._add("multiply" if factor.power == 1 else "divide", result, index)
             else:
-                raised = self._add("power", index, self._add("constant", factor.power))
+                raised = self._add("power", index, self._constant(factor.power))
                 result = self._add("multiply", result, raised)
-        self._add("multiply", result, self._add("constant", 1.0))
+        self._add("multiply", result, self._constant(1.0))
         return rest
 
 
-@functools.cache
-def _samples() -> np.ndarray:
-    """Dense where activations bend, and out to the ends of float32."""
-    positive = np.r_[np.arange(0, 12, 1 / 128), np.geomspace(1e-20, 3e38, 600), np.inf, np.nan]
-    return np.concatenate([positive, -positive])
+@functools.lru_cache(maxsize=1024)
+def identify(steps: Steps) -> str | None:
+    """The activation that the steps compute, if they compute one."""
+    name = activation_of(steps)
+    return name if name and _agrees_at_the_edges(steps, _ACTIVATIONS[name]) else None
 
 
-@functools.lru_cache(maxsize=256)
-def _values(steps: Steps) -> np.ndarray:
-    known = [_samples()]
+def _agrees_at_the_edges(steps: Steps, function: Callable[[np.ndarray], np.ndarray]) -> bool:
+    """What a proof over the reals leaves open: zero, NaN, infinities, and steps that overflow."""
+    positive = np.r_[0, np.geomspace(1e-38, 3e38, 256), np.inf, np.nan]
+    x = np.concatenate([positive, -positive])
+    with np.errstate(all="ignore"):
+        got, want = _values(steps, x), function(x)
+        near = np.abs(got - want) <= np.where(x == 0, 1e-15, 0.01 + 0.01 * np.abs(want))
+        agree = np.where(np.isfinite(want), near, (got == want) | (np.isnan(got) & np.isnan(want)))
+    return bool(agree.all())
+
+
+def _values(steps: Steps, x: np.ndarray) -> np.ndarray:
+    known = [x]
     for name, *operands in steps[1:]:
         if name == "constant":
             known.append(np.full_like(known[0], operands[0]))
@@ -143,16 +178,3 @@ def _in_range(x: np.ndarray) -> np.ndarray:
     """Overflows and underflows as float32 does, but keeps the digits of float64."""
     narrow = x.astype(np.float32)
     return x if x.dtype == bool else np.where(np.isinf(narrow) | (narrow == 0), narrow, x)
-
-
-@functools.lru_cache(maxsize=1024)
-def distance(steps: Steps, function: Function, dtype: np.dtype) -> float:
-    """The largest error between the two, in units of what rounded constants can explain."""
-    with np.errstate(all="ignore"):
-        got, want = _values(steps), function(_samples())
-        size = np.abs(want) + np.minimum(np.abs(_samples()), 1)
-        agree = (got == want) | (np.isnan(got) & np.isnan(want))
-        error = np.where(agree, 0, np.abs(got - want) / size)
-    return float(np.nan_to_num(error, nan=np.inf).max()) / max(
-        float(ml_dtypes.finfo(dtype).eps) / 4, 1e-6
-    )

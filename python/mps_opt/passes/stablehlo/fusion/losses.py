@@ -1,5 +1,7 @@
 """Fuses cross entropy with integer labels."""
 
+import math
+
 from ....dialects import hlo, mps
 from ....dialects.access import attributes_of, group_operands
 from ....dialects.hlo import Tensor
@@ -50,6 +52,9 @@ def cross_entropy(site: Site) -> Tensor | None:
     if options["wrapped_axes"]:
         labels = hlo.select(hlo.compare(labels, "LT", 0), labels + table.shape[axis], labels)
     x = logits.tensor([*site.dims, classes], promote(site.dtype, logits.dtype))
+    if parts[0] is None:
+        # The kernel subtracts from the logsumexp, where a large maximum has rounded the rest away.
+        x -= hlo.reduce("maximum", x, [x.ndim - 1], -math.inf, keepdims=True)
     loss = mps.cross_entropy(x, labels)
     if outside is not None:
         inside = hlo.compare(labels, "GE", 0) & hlo.compare(labels, "LT", table.shape[axis])

@@ -13,9 +13,9 @@ from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....dialects.rules.attention import absorbs_scores
 from ....ir import dtypes
-from ....matching.algebra import scaled
+from ....matching.algebra import Sum, Summand, build_sum, scaled
 from ....matching.axes import Layout, arrange_array, extent, flatten
-from ....matching.view import Term
+from ....matching.view import Term, promote
 from ....rewrite.driver import require
 from .scores import LARGE_NEGATIVE, Condition, Step, gated
 
@@ -37,6 +37,8 @@ class Mask:
     live_rows: Tensor | None = None
     # How much of each row's weight is left once the masked probabilities are zeroed.
     share: Tensor | None = None
+    # The types that hold the bias, if it does more than hide keys.
+    needs: tuple[np.dtype, ...] = ()
 
 
 class Zeroing(NamedTuple):
@@ -50,18 +52,18 @@ def build_mask(steps: list[Step], layout: Layout, zeroing: Zeroing | None) -> Ma
     """`layout` holds the batch, head, query and key axes."""
     if not steps:
         return Mask()
-    dtype = next((step.dtype for step in steps if step.dtype != dtypes.F32), dtypes.F32)
+    dtype = promote(*(step.dtype for step in steps))
     if (known := _known_pattern(steps, layout)) is not None:
         return _structured(known)
     if zeroing and len(steps) > 1:
         return _zeroed_bias(steps, layout, dtype, zeroing)
-    selects = [found for step in steps if (found := _as_select(step, dtype))]
+    selects = [found for at in range(len(steps)) if (found := _as_select(steps[at:]))]
     # Masks that are added pile up, so a row with every key masked can still prefer some.
     replaces = len(steps) == 1 or all(step.condition for step in steps)
     if replaces and len(selects) == len(steps) and len({fill for _, fill in selects}) == 1:
         keep = functools.reduce(operator.and_, [keeping(each, layout) for each, _ in selects])
         return Mask(keep, masked_rows="nan" if math.isinf(selects[0][1]) else "mean")
-    mild = [step for step in steps if _is_mild_mask(step, dtype)]
+    mild = [step for step in steps if _is_mild_mask(step)]
     require(
         len({step.condition is None for step in mild}) < 2,
         "one mask replaces scores and another adds to them, with fills too mild to round them away",
@@ -69,12 +71,12 @@ def build_mask(steps: list[Step], layout: Layout, zeroing: Zeroing | None) -> Ma
     return _additive(steps, layout, dtype)
 
 
-def _is_mild_mask(step: Step, dtype: np.dtype) -> bool:
+def _is_mild_mask(step: Step) -> bool:
     """Whether the step masks with a number beside which scores still count, such as -10000."""
     fill = step.fill
     if step.condition is None:
         fill = step.weight * (gated(step.term) or scaled(step.term))[1]
-    return -LARGE_NEGATIVE <= abs(fill * step.gain) < absorbs_scores(dtype)
+    return -LARGE_NEGATIVE <= abs(fill * step.gain) < absorbs_scores(step.dtype)
 
 
 def keeping(condition: Condition, layout: Layout) -> Tensor:
@@ -91,15 +93,24 @@ def _rounded(number: float, dtype: np.dtype) -> float:
         return float(np.float32(number).astype(dtype))
 
 
-def _as_select(step: Step, dtype: np.dtype) -> tuple[Condition, float] | None:
-    """A step that replaces masked scores, or adds so much that nothing is left of them."""
+def _as_select(steps: list[Step]) -> tuple[Condition, float] | None:
+    """The first step, if it replaces masked scores or adds so much that nothing is left of them.
+
+    Its fill is rounded as the steps after it round.
+    """
+    step = steps[0]
     if step.condition is not None:
-        return step.condition, _rounded(step.fill * step.gain, dtype)
-    if (found := gated(step.term)) is None:
+        condition, fill = step.condition, _rounded(step.fill, step.dtype)
+    elif found := gated(step.term):
+        condition, fill = found[0], _rounded(found[1], step.term.dtype) * step.weight
+        if fill * math.copysign(1, step.gain) > -absorbs_scores(step.dtype):
+            return None
+    else:
         return None
-    condition, fill = found
-    fill = _rounded(_rounded(fill, step.term.dtype) * step.weight * step.gain, dtype)
-    return (condition, fill) if fill <= -absorbs_scores(dtype) else None
+    gain = step.gain
+    for each in steps:
+        fill, gain = _rounded(fill * (gain / each.gain), each.dtype), each.gain
+    return condition, _rounded(fill * gain, dtypes.F32)
 
 
 def _known(term: Term, layout: Layout) -> np.ndarray | None:
@@ -169,7 +180,7 @@ def _zeroed_bias(steps: list[Step], layout: Layout, dtype: np.dtype, zeroing: Ze
     step = zeroing.step
     assert step.condition is not None
     require(
-        _rounded(step.fill * step.gain, dtype) <= -absorbs_scores(dtype),
+        _rounded(step.fill * step.gain, step.dtype) <= -absorbs_scores(step.dtype),
         f"a bias could weigh as much as the fill of {step.fill:g}, whose weight is then dropped",
     )
     mask, keep = _additive(steps, layout, dtype), keeping(step.condition, layout)
@@ -185,15 +196,22 @@ def _additive(steps: list[Step], layout: Layout, dtype: np.dtype) -> Mask:
     """One bias: what the steps make of a score of zero."""
     bias: Tensor | None = None
     unabsorbed = []
-    for step in steps:
+    if any(step.gain != 1 for step in steps):
+        dtype = dtypes.F32
+    for at, step in enumerate(steps):
+        # A gain is applied later than the step, and perhaps in float32.
+        own = step.dtype if step.gain == 1 else dtypes.F32
         if step.condition is None:
-            term = step.term.tensor(layout, step.dtype, compact=True)
-            term = term if step.weight * step.gain == 1 else term * (step.weight * step.gain)
-            bias = term if bias is None else bias.astype(step.dtype) + term
+            term = build_sum(Sum(0, [Summand(step.term, step.weight * step.gain)]), layout, own)
+            assert term is not None
+            bias = (term if bias is None else bias.astype(term.dtype) + term).astype(own)
+            rounds_away = dtype != step.dtype and _as_select(steps[at:])
+            if rounds_away and rounds_away[1] > -absorbs_scores(dtype):
+                unabsorbed.append(keeping(rounds_away[0], layout))
             continue
-        keep, fill = keeping(step.condition, layout), _rounded(step.fill * step.gain, step.dtype)
-        kept = hlo.constant(0, step.dtype) if bias is None else bias.astype(step.dtype)
-        bias = hlo.select(keep, kept, fill)
+        keep = keeping(step.condition, layout)
+        fill = _rounded(_rounded(step.fill, step.dtype) * step.gain, own)
+        bias = hlo.select(keep, hlo.constant(0, own) if bias is None else bias.astype(own), fill)
         if fill > -absorbs_scores(dtype):
             unabsorbed.append(keep)
     assert bias is not None
@@ -201,4 +219,19 @@ def _additive(steps: list[Step], layout: Layout, dtype: np.dtype) -> Mask:
     if unabsorbed:
         peak = hlo.reduce("maximum", bias, [3], -math.inf, keepdims=True)
         live = any_key(functools.reduce(operator.and_, unabsorbed, hlo.compare(bias, "EQ", peak)))
-    return Mask(bias.astype(dtype), masked_rows="mean", live_rows=live)
+    return Mask(bias.astype(dtype), masked_rows="mean", live_rows=live, needs=_needs(steps))
+
+
+def _needs(steps: list[Step]) -> tuple[np.dtype, ...]:
+    """Masks give 0 or no weight in any type. A bias needs its own, or that of the sum it is in."""
+    biases = [step for step in steps if step.condition is None and not _only_hides(step)]
+    if any(abs(step.weight * step.gain) != 1 for step in biases):
+        return (dtypes.F32,)
+    if len(biases) == 1 and biases[0].dtype == dtypes.F32:
+        return (biases[0].term.dtype,)
+    return tuple(step.dtype for step in biases)
+
+
+def _only_hides(step: Step) -> bool:
+    found = gated(step.term)
+    return found is not None and found[1] * step.weight * step.gain <= LARGE_NEGATIVE

@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 
 from ....dialects import mps
 from ....dialects.hlo import Tensor
+from ....ir import dtypes
 from ....ir.ops import users
+from ....ir.types import type_of
 from ....matching.algebra import (
     Product,
     Sum,
@@ -14,6 +16,8 @@ from ....matching.algebra import (
     build_product,
     build_sum,
     close,
+    dtype_for_moved,
+    is_moderate,
     is_outer_product,
     is_value,
     product,
@@ -169,6 +173,10 @@ def _numerator(
         count = moment.weight * extent(axes)
         if count <= 0 or not 0 <= statistic.constant < math.inf:
             raise _Miss("the variance or eps is negative", moment.centred)
+        if not is_moderate(count):
+            raise _Miss(
+                "the squares are scaled so far that the kernel's could overflow", moment.centred
+            )
         count = 1 if close(count, 1, root.dtype) else count
         scale.coefficient *= weight / math.sqrt(count)
         return Norm(x, axes, moment.centred, statistic.constant / count, scale, root)
@@ -208,20 +216,18 @@ def _fuse(site: Site, norm: Norm) -> Tensor:
         "a backward pass needs its statistics, so fusing would compute them twice",
     )
     scale, rest = norm.split_scale()
-    given = [term.dtype for term, _ in (*scale.factors, *norm.bias.summands)]
+    given = [*norm.scale.dtypes, *(term.dtype for term, _ in norm.bias.summands)]
     dtype = promote(site.dtype, norm.x.dtype, *given)
-    if close(scale.coefficient, 1, dtype):
+    if close(scale.coefficient, 1, dtypes.F32):
         scale.coefficient = 1
-
-    def vector(value: Tensor | None) -> Tensor | None:
-        return value and value.broadcast_to([extent(axes)])
-
+    vectors = build_product(scale, [axes], dtype), build_sum(norm.bias, [axes], dtype)
+    if any(vector and vector.dtype != dtype for vector in vectors):
+        dtype = dtype_for_moved(dtype, type_of(site.term.value).dtype)
+    weight, bias = (v and v.astype(dtype).broadcast_to([extent(axes)]) for v in vectors)
     layout = site.layout_ending_in(axes)
-    x, weight = norm.x.tensor(layout, dtype), vector(build_product(scale, [axes], dtype))
+    x = norm.x.tensor(layout, dtype)
     if norm.centred:
-        result = mps.layer_norm(
-            x, weight, vector(build_sum(norm.bias, [axes], dtype)), eps=norm.eps
-        )
+        result = mps.layer_norm(x, weight, bias, eps=norm.eps)
     else:
         result = mps.rms_norm(x, weight, eps=norm.eps)
     return site.result(build_product(rest, layout, dtype, result) or result, layout)

@@ -1,5 +1,6 @@
 """Fuses a matrix product whose weights are dequantised from integers."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -22,7 +23,9 @@ from ....matching.algebra import (
     both_orders,
     build_product,
     build_sum,
+    dtype_for_moved,
     factors_at,
+    is_exact,
     product,
     total,
 )
@@ -75,7 +78,7 @@ def quantized_matmul(site: Site) -> Tensor | None:
             scale = outside.without(candidate)
             on_channels = all(term.varies_only_along(found.codes.axes) for term, _ in scale.factors)
             if on_channels and feeds_only(candidate.value, site.op):
-                return _fuse(site, dot, x, found, scale)
+                return _fuse(site, dot, x, found, scale, weights.dtype)
     return None
 
 
@@ -91,7 +94,7 @@ def _codes(term: Term) -> Term | None:
 
 def _holds(wide: np.dtype, narrow: np.dtype) -> bool:
     if dtypes.is_float(wide):
-        return True
+        return wide in FUSED_DTYPES
     keeps_sign = dtypes.kind(wide) == "int" or dtypes.kind(narrow) == "uint"
     return keeps_sign and dtypes.bit_width(wide) > dtypes.bit_width(narrow)
 
@@ -182,8 +185,37 @@ def _ungathered(term: Term) -> Term:
     return found
 
 
+def kernel_dtype(
+    weights: Dequantised, outside: Product[Term], dtype: np.dtype, rounded_to: np.dtype
+) -> np.dtype:
+    """The kernel takes scales and biases in the type of x: `dtype` if that holds them, or float32.
+
+    The error of a rounded bias is the same for a whole group, so it adds up over x. `rounded_to`
+    is the type of the dequantised weights.
+    """
+    shift, scale, offset = weights.shift, weights.scale, weights.offset
+    whole = Product(scale.coefficient * outside.coefficient, scale.factors + outside.factors)
+    # The lowering makes signed codes unsigned, which adds to their zero point.
+    is_signed = dtypes.kind(weights.codes.dtype) == "int"
+    if offset != Sum():
+        is_given = [(t.dtype, w) for t, w in offset.summands] == [
+            (dtype, 1)
+        ] and not offset.constant
+        is_all = shift == Sum() and outside == Product() and not is_signed
+        return dtype if is_given and is_all and is_exact(whole, dtype) else dtypes.F32
+    is_power_of_two = abs(math.frexp(shift.constant)[0]) == 0.5
+    if shift.summands or (shift.constant and (is_signed or not is_power_of_two)):
+        return dtypes.F32
+    return dtype if is_exact(whole, dtype) else dtype_for_moved(dtype, rounded_to)
+
+
 def _fuse(
-    site: Site, dot: Reduction, x: Term, weights: Dequantised, outside: Product[Term]
+    site: Site,
+    dot: Reduction,
+    x: Term,
+    weights: Dequantised,
+    outside: Product[Term],
+    rounded_to: np.dtype,
 ) -> Tensor | None:
     codes, found = weights.codes, as_matmul(site, dot, x, weights.codes)
     parameters = [*weights.parameters, *(term for term, _ in outside.factors)]
@@ -199,13 +231,13 @@ def _fuse(
     within = without(found.inner, groups)
     require(within, "there is a scale for every weight along the contracted axis")
 
-    dtype = promote(site.dtype, x.dtype)
+    signed, known = dtypes.kind(codes.dtype) == "int", value_range(codes.value)
+    dtype = kernel_dtype(weights, outside, promote(site.dtype, x.dtype), rounded_to)
     layout = [found.columns, groups]
     scales, biases = weights.affine(layout)
     if (channel := build_product(outside, layout, dtypes.F32)) is not None:
         scales, biases = scales * channel, biases and biases * channel
     shape = [extent(dim) for dim in layout]
-    signed, known = dtypes.kind(codes.dtype) == "int", value_range(codes.value)
     nibbles = dtypes.bit_width(codes.dtype) <= 4 or known.within(*((-8, 7) if signed else (0, 15)))
     result = mps.quantized_matmul(
         x.tensor([*found.rows, groups + within], dtype),

@@ -129,11 +129,12 @@ def _rotation(value: ir.Value, dims: Layout, pair: Axis, dtype: np.dtype) -> Ten
     reason = None
     for features in _feature_candidates(first.x, dims, pair):
         try:
-            angles = explain_angles(first.a, second.a, without(axes, features), features)
+            angles = explain_angles(first.a, second.a, without(axes, features), features, dtype)
         except Decline as declined:
             reason = reason or declined
         else:
-            return _fuse(first, angles, dims, pair, leaves(features), dtype)
+            widest = first._replace(dtype=promote(first.dtype, second.dtype))
+            return _fuse(widest, angles, dims, pair, leaves(features), dtype)
     if reason is not None:
         raise reason
     return None
@@ -268,7 +269,7 @@ def _fuse(
         scale=scale,
     )
     if angles.amplitude != 1:
-        result *= angles.amplitude
+        result = result.astype(dtypes.F32) * angles.amplitude
     if lookup and lookup.valid:
         result = hlo.select(
             lookup.valid.reading.tensor(layout, dtypes.BOOL, compact=True), result, math.nan

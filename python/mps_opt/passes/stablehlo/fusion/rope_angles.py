@@ -17,6 +17,9 @@ from .rope_tables import Coefficient, Lookup, Table, Wave
 NOT_A_ROTATION = "its sine and cosine terms do not form a rotation"
 # The furthest position at which a table may start. Beyond it, float32 angles prove too little.
 _MAX_START = 1 << 17
+_EPSILON = float(np.finfo(np.float32).eps)
+# An error in an angle that is of the size of those in MLX's own sines and exponentials.
+_UNNOTICED = 2**-16
 _NOT_POSITIONS = "the angles are not whole positions times frequencies"
 
 
@@ -63,7 +66,10 @@ def _equal(a: Element, b: Element, axes: Dim) -> bool:
     return left is not None and right is not None and bool((left == right).all())
 
 
-def explain_angles(cos: Coefficient, sin: Coefficient, others: Dim, features: Dim) -> Angles:
+def explain_angles(
+    cos: Coefficient, sin: Coefficient, others: Dim, features: Dim, dtype: np.dtype
+) -> Angles:
+    """`dtype` is the result's, whose rounding can hide that of the kernel's angles."""
     if isinstance(cos, Wave) and isinstance(sin, Wave):
         unit = Wave("sine", cos.angle, math.copysign(cos.weight, sin.weight))
         require(
@@ -71,7 +77,9 @@ def explain_angles(cos: Coefficient, sin: Coefficient, others: Dim, features: Di
             NOT_A_ROTATION,
         )
         try:
-            return _from_product(cos.angle, sin.weight / cos.weight, cos.weight, others, features)
+            return _from_product(
+                cos.angle, sin.weight / cos.weight, cos.weight, others, features, dtype
+            )
         except Decline:
             # JAX may have multiplied constant positions and frequencies out already.
             cosines, sines = cos.tabulated(others + features), sin.tabulated(others + features)
@@ -84,13 +92,13 @@ def explain_angles(cos: Coefficient, sin: Coefficient, others: Dim, features: Di
         cos.lookup.equals(sin.lookup) if cos.lookup and sin.lookup else cos.lookup is sin.lookup
     )
     require(same_rows, NOT_A_ROTATION)
-    return _from_tables(cos, sin, leaves(others), leaves(features))
+    return _from_tables(cos, sin, leaves(others), leaves(features), dtype)
 
 
 def _from_product(
-    angle: Element, sign: float, amplitude: float, others: Dim, features: Dim
+    angle: Element, sign: float, amplitude: float, others: Dim, features: Dim, dtype: np.dtype
 ) -> Angles:
-    factors = product(angle, keep=lambda term: dtypes.is_integer(term.dtype))
+    factors = product(angle, keep=lambda term: term.dtype != dtypes.F32)
     require(
         angle.dtype == dtypes.F32,
         f"the angles are rounded to {angle.dtype}, which the kernel's are not",
@@ -105,6 +113,10 @@ def _from_product(
     angles = Angles(np.full([1] * len(others), 0 if place else 1), frequencies, amplitude)
     for term, power in (factors.without(place) if place else factors).factors:
         require(term.varies_only_along(features), _NOT_POSITIONS)
+        require(
+            term.dtype == dtypes.F32 or dtype != dtypes.F32,
+            f"frequencies in {term.dtype} give exact angles, which the kernel would round",
+        )
         if (known := term.reading.known(features)) is None:
             require(term.reading.is_slice, _NOT_POSITIONS)
             angles.factors.factors.append(Factor(term, power))
@@ -147,7 +159,7 @@ def _integer_parts(term: Element, depth: int = 4) -> list[Element]:
     return [term]
 
 
-def _from_tables(cos: Table, sin: Table, others: Dim, features: Dim) -> Angles:
+def _from_tables(cos: Table, sin: Table, others: Dim, features: Dim, dtype: np.dtype) -> Angles:
     """Tables whose rows are consecutive positions."""
     both = np.stack(np.broadcast_arrays(cos.over(others + features), sin.over(others + features)))
     for axis in range(2, 2 + len(others)):
@@ -162,7 +174,14 @@ def _from_tables(cos: Table, sin: Table, others: Dim, features: Dim) -> Angles:
     fitted = _fit(both.tobytes(), extent(features), precision)
     if fitted is None:
         raise Decline("the tables do not hold cosines and sines of consecutive positions")
-    first_position, frequencies, amplitude = fitted
+    first_position, frequencies, amplitude, noise = fitted
+    # The kernel computes its angles in float32. A table that was built in float64 is better.
+    furthest = max(abs(first_position), abs(first_position + both[0].size // extent(features) - 1))
+    error = furthest * np.abs(frequencies).max() * _EPSILON
+    require(
+        error <= max(_UNNOTICED, precision, float(ml_dtypes.finfo(dtype).eps), 32 * noise),
+        f"at position {furthest} the tables are more exact than the kernel's float32 angles",
+    )
     rows = (
         cos.lookup.within.positions(others)
         if cos.lookup
@@ -173,8 +192,11 @@ def _from_tables(cos: Table, sin: Table, others: Dim, features: Dim) -> Angles:
 
 # Every layer of a model reads the same tables.
 @functools.lru_cache(maxsize=2)
-def _fit(data: bytes, width: int, precision: float) -> tuple[int, np.ndarray, float] | None:
-    """The first position, the frequencies and the amplitude that reproduce the tables."""
+def _fit(data: bytes, width: int, precision: float) -> tuple[int, np.ndarray, float, float] | None:
+    """The first position, frequencies and amplitude that reproduce the tables, and their noise.
+
+    The noise is how far rounding has moved an angle from the line through its neighbours.
+    """
     cos, sin = np.frombuffer(data, np.float32).reshape(2, -1, width).astype(np.float64)
     amplitude = float(np.hypot(cos, sin).mean())
     if not 0 < amplitude < math.inf:
@@ -196,7 +218,8 @@ def _fit(data: bytes, width: int, precision: float) -> tuple[int, np.ndarray, fl
             rounded = angles - angles[0] if frequencies is measured else angles
             error = np.hypot(cos / amplitude - np.cos(angles), sin / amplitude - np.sin(angles))
             if (error <= 2 * precision + 4e-7 * np.abs(rounded)).all():
-                return first, frequencies, amplitude
+                noise = np.abs(np.diff(phase, 2, axis=0)).max(initial=0) / 2
+                return first, frequencies, amplitude, float(noise)
     return None
 
 
@@ -221,7 +244,9 @@ def _powers(base: float, scale: float, count: int) -> np.ndarray:
 def base_and_scale(frequencies: np.ndarray) -> tuple[float, float] | None:
     """The kernel's own parameters for these frequencies, if they are powers of a base."""
     found = _nearest_powers(frequencies)
-    if found is None:
+    if found is None or not (frequencies * frequencies[0] > 0).all():
         return None
     error = np.abs(_powers(*found, len(frequencies)) - frequencies)
-    return found if (error <= 1e-6 * np.abs(frequencies)).all() else None
+    # What computing the powers in float32 explains. At position 128,000, more would show.
+    roundings = 1.5 + np.abs(np.log(frequencies / frequencies[0])) / 2
+    return found if (error <= roundings * _EPSILON * np.abs(frequencies)).all() else None

@@ -48,7 +48,7 @@ class Wave:
         if (angles := table_of(self.angle, axes)) is None:
             return None
         function = np.cos if self.function == "cosine" else np.sin
-        return replace(angles, values=function(angles.values)).times(self.weight)
+        return replace(angles, values=function(angles.values), dtype=dtypes.F32).times(self.weight)
 
 
 @dataclass

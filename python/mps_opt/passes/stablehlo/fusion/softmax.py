@@ -70,9 +70,10 @@ def _fuse(
 ) -> Tensor:
     _require_saving(core.costly, site.op)
     layout, axis = _layout_with_one_dimension(site, leaves(core.axes))
-    x = core.logits.tensor(layout, promote(core.logits.dtype, site.dtype))
+    x = core.logits.tensor(layout, promote(core.logits.dtype, site.dtype, *others.dtypes))
     if core.scale != 1:
         # Scaling before the shift could overflow.
+        x = x.astype(dtypes.F32)
         x = (x - hlo.reduce("maximum", x, [axis], -math.inf, keepdims=True)) * core.scale
     result = build_product(others, layout, x.dtype, build(x, axis))
     assert result is not None

@@ -76,7 +76,8 @@ def FuseRope : Fuses<"rope", "rope", Sums # ["concatenate", "scatter"]> {
     The angles may be computed in float32 from any integer positions, or read
     from constant tables, which are checked entry by entry.
 
-    Declines tables that are arguments, and angles that were rounded to 16 bits.
+    Declines tables that are arguments or are more exact than float32 angles, angles that were
+    rounded to 16 bits, and 16-bit frequencies for a float32 result.
   }];
 }
 
@@ -106,9 +107,8 @@ def FuseRaggedMatmul : Fuses<"ragged_matmul", "experts", ["dot_general", "conver
   }];
 }
 
-// Activations are matched by value. The elementwise ops between an input and the root are
-// evaluated on some 4,000 points, infinities and NaN included, and must agree with the function
-// as closely as rounded constants allow.
+// The elementwise ops between an input and the root must multiply out to the activation, with exact
+// coefficients. Only the irrational constants in the argument of a tanh, erf or exp may be rounded.
 class FusesActivation<string patternName, list<string> rootOps>
     : Fuses<patternName, "activations", rootOps> {
   let benefit = 2;
@@ -116,6 +116,10 @@ class FusesActivation<string patternName, list<string> rootOps>
 
 def FuseGelu : FusesActivation<"gelu", Products # ["add", "subtract"]> {
   let summary = "Any spelling of GELU, by tanh, erf, erfc or a polynomial";
+  let description = [{
+    Declines a spelling that is accurate in the negative tail, if a logarithm, a root or a quotient
+    then magnifies that tail.
+  }];
 }
 
 def FuseSilu : FusesActivation<"silu", Products> {
