@@ -126,7 +126,7 @@ def _subgraph(
     value: ir.Value, arguments: list[ir.BlockArgument] | None, reach: int
 ) -> dict[ir.Value, tuple[ir.OpView, list[ir.Value]]] | None:
     """The ops that `value` depends on. Searches breadth first, to meet an argument early."""
-    ops = {}
+    ops: dict[ir.Value, tuple[ir.OpView, list[ir.Value]]] = {}
     pending = deque([value])
     while pending:
         current = pending.popleft()

@@ -80,7 +80,9 @@ def _is_magnified(value: ir.Value) -> bool:
             user, position = use.owner, use.operand_number
             name = user.operation.name.partition(".")[2]
             numbers = [splat_value(x) for x in user.operands]
-            is_root = name == "power" and not (numbers[1] is not None and numbers[1] >= 1)
+            is_root = name == "power" and not (
+                numbers[1] is not None and float(numbers[1].real) >= 1
+            )
             if name in _MAGNIFIERS or is_root or (name, position) == ("divide", 1):
                 return True
             shifts = name in ("add", "subtract", "power") and numbers[1 - position] is not None

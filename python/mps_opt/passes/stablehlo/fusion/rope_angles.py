@@ -18,8 +18,8 @@ NOT_A_ROTATION = "its sine and cosine terms do not form a rotation"
 # The furthest position at which a table may start. Beyond it, float32 angles prove too little.
 _MAX_START = 1 << 17
 _EPSILON = float(np.finfo(np.float32).eps)
-# An error in an angle that is of the size of those in MLX's own sines and exponentials.
-_UNNOTICED = 2**-16
+# The error of a float32 angle at position 256. Up to there, any table may be computed anew.
+_UNNOTICED = 2**-15
 _NOT_POSITIONS = "the angles are not whole positions times frequencies"
 
 
