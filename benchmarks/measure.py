@@ -72,7 +72,7 @@ class Xla:
 def set_up(workload: Workload, contender: str, target: str = "auto") -> Run:
     if contender == BY_HAND:
         return workload.by_hand()
-    jit = functools.partial(mps_opt.jit, optimize=contender == OURS, target=target)
+    jit = functools.partial(mps_opt.jit, optimize=contender == OURS, target=target, placement="mlx")
     return workload.in_jax(Backend(jit, mps_opt.to_mlx))
 
 

@@ -14,6 +14,7 @@ from collections.abc import Callable
 from typing import Any
 
 os.environ["JAX_PLATFORMS"] = "mlx"
+os.environ["MPS_OPT_PLACEMENT"] = "mlx"
 os.environ.setdefault("MPS_OPT_DISK_CACHE_BYTES", "0")
 
 import jax

@@ -91,6 +91,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 def sweep(check: Check, items: Iterable[Any], timeout: float, at_least: float = 1) -> int:
     """Prints each fault as it comes, then the causes. None may be wrong, and enough must agree."""
     os.environ["MPS_OPT_DISK_CACHE_BYTES"] = "0"
+    os.environ.setdefault("MPS_OPT_PLACEMENT", "mlx")
     causes = collections.defaultdict(list)
     count = collections.Counter[str]()
     finished = False

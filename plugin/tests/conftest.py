@@ -10,6 +10,8 @@ import pytest
 
 os.environ["JAX_PLATFORMS"] = "mlx"
 os.environ["MPS_OPT_DISK_CACHE_BYTES"] = "0"
+# XLA agreeing with itself would show nothing. Tests of the host ask for it.
+os.environ["MPS_OPT_PLACEMENT"] = "mlx"
 # A shell starts a background job with SIGINT ignored, and then no Ctrl-C would end an endless loop.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

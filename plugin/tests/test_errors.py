@@ -32,8 +32,8 @@ def test_an_unsupported_op_is_named_with_its_source_line():
 
 
 def test_complex128_is_refused():
-    with jax.enable_x64(), pytest.raises(JaxRuntimeError, match=r"UNIMPLEMENTED.*complex128"):
-        jax.device_put(np.ones(2, np.complex128))
+    with jax.enable_x64(), pytest.raises(jax.errors.JaxRuntimeError, match="MLX has no complex128"):
+        jnp.exp(jax.device_put(np.ones(2, np.complex128)))
 
 
 def test_a_failing_callback_reports_its_exception_and_spares_donated_arguments():

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from jaxlib.mlir import ir
 
-from . import compiler
+from . import compiler, settings
 from .compiler import Options, load
 from .rewrite.report import Explanation
 
@@ -15,7 +15,12 @@ if TYPE_CHECKING:
 
 
 def optimize(
-    module: Any, *, lower: bool = False, target: str = "auto", entry: str | None = None
+    module: Any,
+    *,
+    lower: bool = False,
+    target: str = "auto",
+    entry: str | None = None,
+    placement: str | None = None,
 ) -> ir.Module:
     """Returns a simplified and fused copy of `module`; with `lower`, as MLX calls for `target`.
 
@@ -24,13 +29,15 @@ def optimize(
     With `entry`, only that function is kept.
     """
     copy = load(module, entry=entry)
-    compiler.run_pipeline(copy, Options(target=target), "mlx" if lower else "fused")
+    options = Options(target=target, placement=settings.placement(placement, "mlx"))
+    compiler.run_pipeline(copy, options, "mlx" if lower else "fused")
     return copy
 
 
-def explain(module: Any, *, entry: str | None = None) -> Explanation:
+def explain(module: Any, *, entry: str | None = None, placement: str | None = None) -> Explanation:
     """What fusion makes of `module`, and why it declines each near miss. Print it, or iterate."""
-    return compiler.explain(load(module, entry=entry))
+    options = Options(placement=settings.placement(placement, "mlx"))
+    return compiler.explain(load(module, entry=entry), options=options)
 
 
 def compile(
@@ -40,11 +47,13 @@ def compile(
     target: str = "auto",
     entry: str | None = None,
     callbacks: Any = None,
+    placement: str | None = None,
 ) -> Executable:
     """Compiles `module`, in any form that `optimize` takes, to a function of arrays on MLX.
 
     `callbacks[i]` is the Python function that the module's host callback number `i` calls. A
     `jax.stages.Lowered` brings its own, and the closed-over arrays that JAX made arguments.
+    With `placement="auto"`, XLA runs on the host what MLX cannot compute, and tiny loops.
     """
     from .hook.building import build
     from .runtime.executable import Host
@@ -56,4 +65,5 @@ def compile(
         host = host_of(module)
     if callbacks is not None:
         host = host._replace(callbacks=callbacks)
-    return build(module, Options(optimize, target, entry), host)
+    options = Options(optimize, target, entry, placement=settings.placement(placement, "mlx"))
+    return build(module, options, host)

@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -10,6 +10,14 @@ import numpy as np
 from .ir import dtypes
 from .ir.types import TensorType
 from .passes.mlx.weights import Recipe
+
+
+class HostProgram(NamedTuple):
+    """A region that XLA runs, and the line and the reason that it is there for."""
+
+    text: str
+    source: str | None
+    reason: str
 
 
 class Artifact(NamedTuple):
@@ -23,6 +31,8 @@ class Artifact(NamedTuple):
     target: str
     # If there are any, `main` first takes what `prepare` makes of the fixed arguments.
     recipes: Sequence[Recipe] = ()
+    # By the names that the source knows them by.
+    host_programs: Mapping[str, HostProgram] = {}
 
     def write(self, file: IO[bytes], key: str) -> None:
         """Writes a zip of JSON and raw bytes. Its checksums reveal damage."""
@@ -36,6 +46,7 @@ class Artifact(NamedTuple):
             "callback_sites": list(self.callback_sites.items()),
             "target": self.target,
             "recipes": self.recipes,
+            "host_programs": dict(self.host_programs),
         }
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("manifest.json", json.dumps(manifest))
@@ -61,6 +72,7 @@ class Artifact(NamedTuple):
             dict(manifest["callback_sites"]),
             manifest["target"],
             [Recipe(digest, tuple(sources)) for digest, sources in manifest["recipes"]],
+            {name: HostProgram(*fields) for name, fields in manifest["host_programs"].items()},
         )
 
 

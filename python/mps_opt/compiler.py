@@ -9,10 +9,11 @@ from jaxlib.mlir import ir
 
 from . import disk_cache, settings
 from .analysis.fixed_arguments import FixedArguments, fix_arguments
-from .artifact import Artifact
+from .artifact import Artifact, HostProgram
 from .dialects.devices import TARGET
 from .dialects.verifier import check_dialects
 from .emitter import Program, emit
+from .emitter.host import name_of_region
 from .ir.context import working_on
 from .ir.dumps import dump_module, dump_source
 from .ir.entry import select_entry
@@ -42,6 +43,8 @@ class Options(NamedTuple):
     standalone: bool = False
     # The program is recorded as one graph, so it cannot read a value while it runs.
     fixed_graph: bool = False
+    # "auto" lets XLA run regions on the host, and "mlx" keeps all work in MLX.
+    placement: str = "mlx"
 
 
 class Step(NamedTuple):
@@ -56,13 +59,20 @@ def _optimizing(options: Options) -> bool:
     return options.optimize
 
 
+def _placing(options: Options) -> bool:
+    return options.placement == "auto"
+
+
 Stage = Literal["fused", "mlx", "printable"]
 
 # Each stage, with the passes that lead to it from the one before.
 PIPELINE: dict[Stage, list[Step]] = {
     "fused": [
+        # Rewrites drop the user's marks, and would be wasted on a long loop that XLA compiles anew.
+        Step("mps-place", _placing, {"early": True}),
         Step("mps-fusion", _optimizing, {"tidy": False}),
         Step("mps-simplify", _optimizing),
+        Step("mps-place", _placing),
     ],
     "mlx": [
         Step("lower-to-mlx"),
@@ -128,13 +138,22 @@ def pipeline_pass(module: ir.Module, report: Report, **options: Any) -> None:
     run_pipeline(module, Options(**options), "mlx", report=report)
 
 
-def explain(module: ir.Module, fixed: FixedArguments | None = None) -> Explanation:
-    """What fusion makes of a loaded module, which it changes."""
+def explain(
+    module: ir.Module, fixed: FixedArguments | None = None, options: Options | None = None
+) -> Explanation:
+    """What fusion makes of a loaded module, which it changes, and what goes to the host."""
     report = Report(explain=True)
     with compiler_lock:
         if fixed is not None:
             fix_arguments(module, fixed)
+        is_placed = options is not None and _placing(options)
+        target = options.target if options else "auto"
+        if is_placed:
+            run_pass("mps-place", module, report, target=target, early=True)
         run_pass("mps-fusion", module, report)
+        if is_placed:
+            run_pass("mps-simplify", module, Report())
+            run_pass("mps-place", module, report, target=target)
     return Explanation(report.remarks)
 
 
@@ -187,10 +206,24 @@ def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact
         for op in operations(module.operation)
         if op.name == "mlx.host_callback"
     }
+    host_programs = {
+        name_of_region(op): HostProgram(
+            attr(op, "program"), describe(op.location), attr(op, "reason")
+        )
+        for op in operations(module.operation)
+        if op.name == "mlx.host_call"
+    }
     arguments, results = declared_types(entry_function(module))
     recipes = recipes_of(module) if fixed_count else []
     given = tuple(arguments[len(recipes) :])
     target = attr(module.operation, TARGET)
     return Artifact(
-        program.source, program.constants, given, (*results,), callback_sites, target, recipes
+        program.source,
+        program.constants,
+        given,
+        (*results,),
+        callback_sites,
+        target,
+        recipes,
+        host_programs,
     )

@@ -32,6 +32,15 @@ def default_target() -> str:
     return os.environ.get("MPS_OPT_TARGET") or "auto"
 
 
+def placement(chosen: str | None, default: str) -> str:
+    """The caller's choice, or else the variable's, or else the default of this way in."""
+    name = "placement" if chosen is not None else "MPS_OPT_PLACEMENT"
+    value = chosen if chosen is not None else os.environ.get(name) or default
+    if value not in ("auto", "mlx"):
+        raise MpsOptError(f"{name} must be auto or mlx; got '{value}'")
+    return value
+
+
 def dump_directory() -> Path | None:
     folder = os.environ.get("MPS_OPT_DUMP_IR")
     return Path(folder).expanduser() if folder else None

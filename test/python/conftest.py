@@ -5,6 +5,8 @@ import pytest
 import mps_opt  # noqa: F401  Before any test imports MLX, which then gets OpenBLAS.
 
 os.environ.setdefault("JAX_PLATFORMS", "cpu")
+# XLA agreeing with itself would show nothing. Tests of the host ask for it.
+os.environ["MPS_OPT_PLACEMENT"] = "mlx"
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -37,7 +37,8 @@ def calling_back(rule: Callable[..., Any]) -> Callable[..., Any]:
         results = rule(on_cpu, *operands, **parameters)
         if on_cpu.tokens_out is not None:
             ctx.set_tokens_out(on_cpu.tokens_out)
-        _file(module_context)
+        if module_context.host_callbacks:
+            _file(module_context)
         return results
 
     return lower

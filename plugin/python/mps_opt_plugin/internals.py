@@ -1,5 +1,7 @@
 """Every private import from jax and jaxlib, each with its reason."""
 
+from jax._src import xla_bridge
+
 # The primitives behind the callbacks have no public names.
 from jax._src.callback import io_callback_p, pure_callback_p
 from jax._src.checkify import check_p
@@ -18,6 +20,12 @@ from jax._src.xla_bridge import make_pjrt_c_api_client
 from jaxlib.xla_client import load_pjrt_plugin_with_c_api
 
 CALLBACK_PRIMITIVES = (check_p, debug_callback_p, debug_print_p, io_callback_p, pure_callback_p)
+
+
+def start_backend(name: str) -> None:
+    """Call while JAX starts its backends. The only other way is to change `jax_platforms`."""
+    xla_bridge._backends[name] = xla_bridge._init_backend(name)
+
 
 __all__ = [
     "CALLBACK_PRIMITIVES",

@@ -16,19 +16,62 @@ from .callbacks import calling_back
 LINEAR_ALGEBRA = {
     *("cholesky", "geqp3", "geqrf", "householder_product", "lu", "ormqr", "svd"),
     *("eig", "eigh", "hessenberg", "schur", "tridiagonal", "tridiagonal_solve"),
+    "triangular_solve",
 }
 
 # JAX or its serializer would expand these into polynomials.
-KEPT_WHOLE = {lax.erfc_p: chlo.erfc, lax.erf_inv_p: chlo.erf_inv}
+KEPT_WHOLE = {
+    lax.erfc_p: chlo.erfc,
+    lax.erf_inv_p: chlo.erf_inv,
+    lax.lgamma_p: chlo.lgamma,
+    lax.digamma_p: chlo.digamma,
+}
+
+
+class _Rules(dict[Any, Any]):
+    """The platform's rules. Those for primitives that are defined after it are made on demand."""
+
+    def __contains__(self, primitive: Any) -> bool:
+        return self.get(primitive) is not None
+
+    def get(self, primitive: Any, default: Any = None) -> Any:
+        if not super().__contains__(primitive) and (rule := _borrowed(primitive)) is not None:
+            mlir.register_lowering(primitive, rule, platform=PLATFORM)
+        return super().get(primitive, default)
+
+
+def _borrowed(primitive: Any) -> Callable[..., Any] | None:
+    common, on_cpu = (
+        rules.get(primitive)
+        for rules in (internals.common_rules, internals.rules_by_platform["cpu"])
+    )
+    if common is None:
+        # As for `spsolve`, or a library's own kernel. The host runs what this emits.
+        return None if on_cpu is None else calling_back(on_cpu.rule)
+    if primitive.name == "pallas_call":
+        return _interpreted(common.rule)
+    return None
+
+
+def _interpreted(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Pallas's interpreter writes a kernel as a loop over its grid, in ordinary ops."""
+
+    def lower(ctx: mlir.LoweringRuleContext, *refs: Any, interpret: Any, **parameters: Any) -> Any:
+        return rule(ctx, *refs, interpret=interpret or True, **parameters)
+
+    return lower
 
 
 def register() -> None:
+    internals.rules_by_platform[PLATFORM] = _Rules(internals.rules_by_platform[PLATFORM])
     cpu_rules = internals.rules_by_platform["cpu"]
     for primitive, entry in cpu_rules.items():
         if primitive.name in LINEAR_ALGEBRA:
             mlir.register_lowering(primitive, entry.rule, platform=PLATFORM)
 
     mlir.register_lowering(threefry2x32_p, _threefry, platform=PLATFORM)
+
+    mlir.register_lowering(lax.linalg.lu_pivots_to_permutation_p, _permutation, platform=PLATFORM)
 
     for primitive in internals.CALLBACK_PRIMITIVES:
         entry = cpu_rules.get(primitive) or internals.common_rules[primitive]
@@ -43,6 +86,12 @@ def _threefry(ctx: mlir.LoweringRuleContext, *words: ir.Value) -> Any:
     """The generator behind `jax.random` as one custom call, the one that JAX has for CUDA."""
     with internals.threefry_gpu_kernel_lowering(True):
         return internals.rules_by_platform["cuda"][threefry2x32_p].rule(ctx, *words)
+
+
+def _permutation(ctx: mlir.LoweringRuleContext, pivots: ir.Value, **parameters: Any) -> Any:
+    from mps_opt.hook.pivots import lower_permutation  # Other platforms never load the compiler.
+
+    return lower_permutation(ctx, pivots, **parameters)
 
 
 def _as_composite(

@@ -31,11 +31,6 @@ def register() -> None:
     internals.platforms_with_donation.append(PLATFORM)
     atexit.register(id, _LastAtExit())
 
-    # Callbacks get their arguments on the CPU backend, and programs stage data there.
-    requested = _requested_platforms()
-    if PLATFORM in requested and "cpu" not in requested:
-        jax.config.update("jax_platforms", ",".join([*requested, "cpu"]))
-
 
 def _requested_platforms() -> list[str]:
     return (jax.config.values["jax_platforms"] or "").split(",")
@@ -45,4 +40,8 @@ def _make_client() -> Any:
     if PLATFORM in _requested_platforms():
         # A broken installation should fail here, and not inside the program's first op.
         importlib.import_module(".backend", __package__)
-    return internals.make_pjrt_c_api_client(PLATFORM)
+    client = internals.make_pjrt_c_api_client(PLATFORM)
+    if PLATFORM in _requested_platforms() and "cpu" not in _requested_platforms():
+        # Callbacks get their arguments on the CPU backend, and programs stage data there.
+        internals.start_backend("cpu")
+    return client

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mlx.core as mx
 from jaxlib.mlir import ir
 
-from mps_opt import UnsupportedError
+from mps_opt import UnsupportedError, settings
 from mps_opt.artifact import Artifact
 from mps_opt.compiler import Options, compile_artifact, compiler_lock, load
 from mps_opt.ir.context import new_context
@@ -26,7 +26,7 @@ from .views import detached, results_that_may_be_slices
 _PHYSICAL_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 # What the emitter prints for branches, long loops and callbacks.
-_EVALUATING_CALLS = (".item()", "mx.async_eval(", "_host_callback(")
+_EVALUATING_CALLS = (".item()", "mx.async_eval(", "_host_callback(", "_host[")
 
 # Making an MLIR context is a third of the time that one eager op takes to compile, so small modules
 # share one. It is replaced now and then, because a context never frees its types and constants.
@@ -58,7 +58,9 @@ class Program:
             self.donated, self.outputs = _read_signature(main)
             self._slices = results_that_may_be_slices(main)
             self._host = Host(callbacks_of(module))
-            artifact = compile_artifact(buffer, Options(), loaded=module)
+            artifact = compile_artifact(
+                buffer, Options(placement=settings.placement(None, "auto")), loaded=module
+            )
         if not isinstance(artifact, Artifact):
             raise UnsupportedError(f"{self.name} has dynamic shapes")
         self.source = artifact.source

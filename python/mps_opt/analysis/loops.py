@@ -11,7 +11,7 @@ from ..ir.types import type_of
 from .evaluate import evaluate
 
 MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
-_EFFECTS = ("custom_call", "infeed", "outfeed", "send", "recv", "rng")
+_EFFECTS = ("custom_call", "infeed", "outfeed", "send", "recv", "rng", "host")
 
 
 class Bound(NamedTuple):
@@ -28,7 +28,7 @@ class Bound(NamedTuple):
 
 def has_effects(op: ir.OpView) -> bool:
     """Whether something inside `op` may do more than compute its results."""
-    return any(inner.operation.name.removeprefix("stablehlo.") in _EFFECTS for inner in walk(op))
+    return any(inner.operation.name.partition(".")[2] in _EFFECTS for inner in walk(op))
 
 
 def carry_of(value: ir.Value) -> tuple[ir.OpView, int] | None:

@@ -315,6 +315,11 @@ def greater(a: Array, b: Array) -> Array:
     return build('mlx.greater', Array, (a, b, ))[0]
 
 
+def host_call(inputs: Sequence[Array], program: str, reason: str, seconds: float) -> list[Array]:
+    "Waits for its inputs, and has XLA's CPU backend run a program on them"
+    return build('mlx.host_call', Array, (inputs, program, reason, seconds, ))
+
+
 def host_callback(inputs: Sequence[Array], like: Sequence[Array], index: int) -> list[Array]:
     'Waits for its inputs, and calls a Python function of the running process'
     return build('mlx.host_callback', Array, (inputs, like, index, ))

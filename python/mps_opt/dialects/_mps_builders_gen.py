@@ -60,6 +60,11 @@ def gelu(x: Tensor, approximate: bool = False) -> Tensor:
     return build('mps.gelu', Tensor, (x, approximate, ))[0]
 
 
+def host(inputs: Sequence[Tensor], program: str, reason: str, seconds: float) -> list[Tensor]:
+    "A region that XLA's CPU backend runs"
+    return build('mps.host', Tensor, (inputs, program, reason, seconds, ))
+
+
 def layer_norm_gradient(x: Tensor, cotangent: Tensor, eps: float) -> Tensor:
     'The gradient at x of mps.layer_norm with no scale, given that of its result'
     return build('mps.layer_norm_gradient', Tensor, (x, cotangent, eps, ))[0]

@@ -1,5 +1,7 @@
 """Joins the compiler to the runtime: from a module to an executable."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
@@ -19,9 +21,28 @@ from ..runtime.signature import check_count, type_of_array
 
 def build(source: Any, options: Options, host: Host, loaded: ir.Module | None = None) -> Executable:
     built = compile_artifact(source, options, host.fixed_arguments(), loaded)
+    if isinstance(built, Artifact) and built.host_programs and options.placement == "auto":
+        in_mlx = functools.partial(build, source, options._replace(placement="mlx"), host)
+        return threads.hosted(PlacedExecutable, built, host, in_mlx, reads=host.constants)
     if isinstance(built, Artifact):
         return threads.hosted(Executable, built, host, reads=host.constants)
     return PolymorphicExecutable(built, options, host)
+
+
+class PlacedExecutable(Executable):
+    """A program with host regions. Under `mx.grad` or `mx.compile`, its form for MLX alone runs.
+
+    MLX cannot see into a region, and would take its results for constants.
+    """
+
+    def __init__(self, artifact: Artifact, host: Host, in_mlx: Callable[[], Executable]) -> None:
+        super().__init__(artifact, host)
+        self._in_mlx = functools.cache(in_mlx)
+
+    def run_lazily(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
+        if threads.are_traced([x for x in arrays if isinstance(x, mx.array)]):
+            return self._in_mlx().run_lazily(arrays)
+        return super().run_lazily(arrays)
 
 
 class PolymorphicExecutable(Executable):

@@ -32,6 +32,18 @@ __all__ = [
 ]
 
 
+def common_rule(primitive: Any) -> Any:
+    """How JAX lowers a primitive where a platform has no rule. It has no public way to read one."""
+    return jax._src.interpreters.mlir._lowerings[primitive].rule
+
+
+def lower_for_cpu(stage: Any, rules: dict[Any, Any]) -> Any:
+    """Lowers with these rules for these primitives. Registering one would change XLA's too."""
+    pairs: Any = tuple(rules.items())
+    parameters = jax.interpreters.mlir.LoweringParameters(override_lowering_rules=pairs)
+    return stage.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
+
+
 def host_of(lowered: Any) -> Host:
     """The callbacks, tokens and `jax.const` arrays of a `Lowered`. JAX hands them only to XLA."""
     if isinstance(own := getattr(lowered, "host", None), Host):

@@ -94,6 +94,7 @@ class Jitted:
         donate_argnames: Names = None,
         optimize: bool = True,
         target: str = "auto",
+        placement: str | None = None,
         **hints: Any,
     ) -> None:
         _check_hints(hints)
@@ -101,7 +102,8 @@ class Jitted:
             raise TypeError(f"mps_opt.jit takes a function, not a {type(fn).__name__}")
         resolve_target(target)
         functools.update_wrapper(self, fn, updated=())
-        self._fn, self._options = fn, Options(optimize, target)
+        placement = settings.placement(placement, "auto")
+        self._fn, self._options = fn, Options(optimize, target, placement=placement)
         self.static = Selection.of(fn, static_argnums, static_argnames)
         self._donated = Selection.of(fn, donate_argnums, donate_argnames)
         self._has_statics = any(self.static)

@@ -94,7 +94,9 @@ class Lowered:
     def explanation(self) -> str:
         """What was fused, and why near misses were not."""
         with compiler_lock:
-            return str(explain(load(self.compiler_ir()), self.host.fixed_arguments()))
+            return str(
+                explain(load(self.compiler_ir()), self.host.fixed_arguments(), self._options)
+            )
 
     @functools.cached_property
     def cost(self) -> Cost:

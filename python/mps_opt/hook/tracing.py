@@ -26,8 +26,9 @@ from .arguments import (
 )
 from .captured import captured_paths, identity, parameter_names
 from .context import tracing_for_mlx
-from .internals import host_of
+from .internals import host_of, lower_for_cpu
 from .packed import unpacked
+from .pivots import lower_permutation
 
 # Closed-over arrays up to this many elements stay in the module, where patterns can read them.
 LARGEST_EMBEDDED_CONSTANT = 16
@@ -35,6 +36,7 @@ LARGEST_EMBEDDED_CONSTANT = 16
 _INLINE = getattr(getattr(jax, "Inline", None), "JAX_EARLY", True)
 # JAX does not inline a jit with explicit shardings, however often it is asked.
 _MAX_JIT_DEPTH = 8
+_OWN_RULES = {jax.lax.linalg.lu_pivots_to_permutation_p: lower_permutation}
 _MLX_IS_NOT_TRACED = (
     "JAX cannot trace an MLX array that a function closes over. Pass it as an argument, or close "
     "over mps_opt.to_jax(array), which is moved to MLX once."
@@ -243,7 +245,7 @@ def is_lowering_for_mlx() -> bool:
 def _lower(stage: Any) -> Lowering:
     token = _lowering_for_mlx.set(True)
     try:
-        lowered = stage.lower(lowering_platforms=("cpu",))
+        lowered = lower_for_cpu(stage, _OWN_RULES)
     finally:
         _lowering_for_mlx.reset(token)
     return Lowering(lowered.compiler_ir("stablehlo"), host_of(lowered))

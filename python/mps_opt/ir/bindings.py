@@ -1,5 +1,7 @@
 """Every private import from jaxlib, each with its reason."""
 
+from typing import Any
+
 # The CHLO and MHLO dialects. Their public modules take 0.3 s to import op classes that
 # nothing here uses.
 from jaxlib.mlir._mlir_libs import _chlo as chlo
@@ -29,6 +31,27 @@ def initialize_lapack() -> None:
     from jaxlib.cpu import _lapack
 
     _lapack.initialize()
+
+
+def make_cpu_client() -> Any:
+    """JAX hands out only the client of its own CPU platform, which may not be there."""
+    from jaxlib import xla_client
+
+    return xla_client.make_cpu_client(num_devices=1)
+
+
+def device_list(devices: Any) -> Any:
+    """`compile_and_load` takes callbacks only with its devices in this class."""
+    from jaxlib import xla_client
+
+    return xla_client.DeviceList(tuple(devices))
+
+
+def quick_device_put() -> Any:
+    """What `jax.device_put` ends in. The public call takes 25 times as long for a small array."""
+    from jaxlib import xla_client
+
+    return xla_client.batched_device_put
 
 
 __all__ = [

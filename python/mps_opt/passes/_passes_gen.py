@@ -21,6 +21,7 @@ PASSES: dict[str, PassSpec] = {
     'mps-inline': PassSpec('mps-inline', 'stablehlo.inline:inline', 'Inline every call and drop the private functions', ()),
     'mps-note-full-precision': PassSpec('mps-note-full-precision', 'stablehlo.full_precision:note_full_precision', 'Mark a module whose float32 products must keep every bit of their inputs', ()),
     'mps-pipeline': PassSpec('mps-pipeline', '.compiler:pipeline_pass', 'Simplify, fuse, lower and tune, as mps_opt.compile does', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), )),
+    'mps-place': PassSpec('mps-place', 'stablehlo.placement:place', 'Outline what should run on the host into mps.host regions', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), PassOption('early', False, 'Before fusion: take only what is marked, and long loops that need no lowering to price'), )),
     'mps-remove-transform': PassSpec('mps-remove-transform', 'transform:remove', 'Remove the transform scripts from the module', ()),
     'mps-simplify': PassSpec('mps-simplify', 'stablehlo.simplify:simplify', 'Simplify StableHLO without changing any value', ()),
     'mps-static-shapes': PassSpec('mps-static-shapes', 'stablehlo.legalize.static_shapes:make_shapes_static', 'Give ops whose shape operands are constant their static forms', ()),

@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import UnsupportedError
 from ..ir import dtypes
+from ..ir.types import Shape, TensorType
 
 TO_MLX_DTYPE = {d: getattr(mx, "bool_" if d == dtypes.BOOL else d.name) for d in dtypes.MLX_DTYPES}
 _FROM_MLX_DTYPE = {ours: dtype for dtype, ours in TO_MLX_DTYPE.items()}
@@ -41,6 +42,12 @@ def mlx_dtype(dtype: np.dtype) -> mx.Dtype:
     return TO_MLX_DTYPE[stored]
 
 
+def held_as(tensor_type: TensorType) -> tuple[Shape, mx.Dtype]:
+    """A complex128 array, which only the host computes on, is held as pairs of float64."""
+    shape, dtype = tensor_type
+    return ((*shape, 2), mx.float64) if dtype == dtypes.C128 else (shape, mlx_dtype(dtype))
+
+
 def on_host(array: Any) -> np.ndarray:
     """A NumPy or JAX array as a NumPy array in C order. PRNG keys give their bits."""
     if type(array).__name__ == "PRNGKeyArray":
@@ -55,6 +62,8 @@ def to_mlx(array: Any) -> mx.array:
     host = on_host(array)
     # Left to itself, MLX narrows float64.
     dtype = TO_MLX_DTYPE.get(host.dtype)
+    if host.dtype == dtypes.C128:
+        return mx.array(np.stack([host.real, host.imag], -1), mx.float64)
     if dtype is None:
         dtype = mlx_dtype(host.dtype)
         host = dtypes.to_storage(host)
@@ -69,6 +78,8 @@ def view_as_numpy(array: mx.array, dtype: np.dtype | None = None) -> np.ndarray:
     # An error in the computation would be lost inside the buffer protocol.
     mx.eval(array)
     host = np.asarray(array)
+    if dtype is not None and dtype == dtypes.C128:
+        return np.ascontiguousarray(host).view(dtype).reshape(host.shape[:-1])
     return host if dtype is None or dtype in dtypes.MLX_DTYPES else dtypes.from_storage(host, dtype)
 
 

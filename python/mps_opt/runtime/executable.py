@@ -20,6 +20,7 @@ from . import threads
 from .arrays import is_mlx, on_host, to_mlx, to_numpy
 from .callbacks import call_host
 from .device import for_target, on_device_of, wire_memory, with_capture
+from .host import HostRegion
 from .signature import Signature
 from .source import execute
 from .tiering import Tiered, TieredLibrary
@@ -134,6 +135,7 @@ def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:
     provided = {
         "constants": {name: to_mlx(array) for name, array in artifact.constants.items()},
         "_host_callback": functools.partial(call_host, callbacks),
+        "_host": {name: HostRegion(x, callbacks) for name, x in artifact.host_programs.items()},
     }
     namespace = execute(artifact.source, provided, Tiered)
     if "nn" in namespace:

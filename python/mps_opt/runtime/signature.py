@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import ArgumentError, DonatedError
 from ..ir import dtypes
 from ..ir.types import TensorType
-from .arrays import WeakArray, mlx_dtype, numpy_dtype, on_host, to_mlx
+from .arrays import WeakArray, held_as, numpy_dtype, on_host, to_mlx
 from .donation import Donated
 
 _HANDLES = frozenset({mx.array, WeakArray})
@@ -22,7 +22,7 @@ class Signature:
 
     def __init__(self, types: Sequence[TensorType], noun: str = "argument") -> None:
         self._types, self._noun = types, noun
-        self._expected = [(shape, mlx_dtype(dtype)) for shape, dtype in types]
+        self._expected = list(map(held_as, types))
 
     def matches(self, arrays: Sequence[Any]) -> bool:
         """Whether `arrays` are all MLX arrays of exactly the right types."""

@@ -87,7 +87,7 @@ def hosted(work: Callable[..., T], *arguments: Any, reads: Iterable[Any] = ()) -
         return work(*arguments)
     arrays = [x for x in reads if isinstance(x, mx.array)]
     adopt_thread(queues_work=False)
-    if not threading.main_thread().is_alive() or _are_traced(arrays):
+    if not threading.main_thread().is_alive() or are_traced(arrays):
         return work(*arguments)
     with _turn, _explaining_lazy_arguments():
         mx.eval(arrays)
@@ -98,7 +98,7 @@ def hosted(work: Callable[..., T], *arguments: Any, reads: Iterable[Any] = ()) -
     return done.result()
 
 
-def _are_traced(arrays: list[mx.array]) -> bool:
+def are_traced(arrays: list[mx.array]) -> bool:
     """Whether this thread is inside mx.grad or the like, whose graph another thread would cut.
 
     MLX tells only by refusing to evaluate. The placeholder makes it give up in either case.

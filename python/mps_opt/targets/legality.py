@@ -17,7 +17,8 @@ from ..ir.types import TensorType
 from .records import CPU, TARGETS, Target
 
 _LAUNCH_NOTHING = frozenset(
-    f"mlx.{name}" for name in ("array", "call", "host_callback", "switch", "while", "yield")
+    f"mlx.{name}"
+    for name in ("array", "call", "host_call", "host_callback", "switch", "while", "yield")
 )
 _SCATTERS = ("mlx.at", "mlx.setitem")
 

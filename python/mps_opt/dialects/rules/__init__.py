@@ -42,6 +42,8 @@ def _rule(name: str) -> Callable[..., TensorType | list[TensorType]]:
 
 def check_element_types(spec: OpSpec, operands: Sequence[Any]) -> None:
     for declared, operand in zip(spec.operands, operands, strict=True):
+        if "other" in declared.kinds:
+            continue
         for item in operand if declared.arity == "many" else [operand]:
             if item is not None and (
                 item.dtype not in dtypes.MLX_DTYPES or dtypes.kind(item.dtype) not in declared.kinds

@@ -157,7 +157,7 @@ def _lower_op(op: ir.OpView, state: _State, vectorised: bool) -> Sequence[Array]
     function, broadcasts = LOWERINGS[name]
     declared = [type_of(result) for result in op.results]
     for _, dtype in [*declared, *map(type_of, op.operands)]:
-        if dtype not in dtypes.MLX_DTYPES:
+        if dtype not in dtypes.MLX_DTYPES and name != "mps.host":
             raise UnsupportedError(f"MLX has no {dtype}; use complex64, or turn jax_enable_x64 off")
     operands = [state.lowered[value] for value in op.operands]
     if vectorised and name in ("stablehlo.case", "stablehlo.if"):

@@ -9,7 +9,7 @@ from jaxlib.mlir import ir
 from ...ir.ops import attr, functions, walk
 
 _UNARY = ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "erf_inv", "erfc", "sinh")
-_RESTORED = frozenset(f"chlo.{name}" for name in (*_UNARY, "top_k"))
+_RESTORED = frozenset(f"chlo.{name}" for name in (*_UNARY, "digamma", "lgamma", "top_k"))
 
 
 def restore_chlo(module: ir.Module) -> None:

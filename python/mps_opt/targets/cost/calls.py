@@ -4,10 +4,13 @@ import math
 from collections.abc import Callable
 
 from ...dialects.access import group_operands
+from ...ir.locations import describe
 from ...ir.ops import attr
 from ...ir.types import TensorType
 from ..fast_kernels import attention_kernel
+from ..rates import HOST
 from . import layouts
+from .figures import Cost, HostRegion
 from .graph import Call, Lazy, Work, costs, given
 
 
@@ -184,6 +187,13 @@ def factorization(call: Call) -> Work:
 def host_callback(call: Call) -> list[Lazy]:
     inputs, _ = group_operands(call.op, call.operands)
     return call.kernel(Work(launches=0, waits=1), inputs, *call.results)
+
+
+@costs("mlx.host_call")
+def host_call(call: Call) -> Work:
+    seconds = attr(call.op, "seconds") + call.target.rates.seconds(waits=1) + HOST.seconds(waits=1)
+    region = HostRegion(describe(call.op.location), attr(call.op, "reason"))
+    return Work(known=Cost(waits=1, seconds=seconds, host_regions=(region,)))
 
 
 @costs("mlx.softmax", "mlx.logsumexp")

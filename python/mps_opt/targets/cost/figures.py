@@ -7,6 +7,13 @@ from typing import NamedTuple
 from jaxlib.mlir import ir
 
 
+class HostRegion(NamedTuple):
+    """Work that XLA does on the host. Only its wait and its estimated time are counted."""
+
+    source: str | None
+    reason: str
+
+
 @dataclass(frozen=True)
 class Cost:
     """Of one call. A loop whose length depends on data counts as one step."""
@@ -26,6 +33,7 @@ class Cost:
     copies: int = 0
     # The loops that were counted as one step.
     open_loops: int = 0
+    host_regions: tuple[HostRegion, ...] = ()
 
     def times(self, steps: int) -> "Cost":
         return replace(self, **{name: steps * getattr(self, name) for name in _PER_STEP})
@@ -34,7 +42,8 @@ class Cost:
     def total(costs: Iterable["Cost"]) -> "Cost":
         """The work of all `costs`. Memory does not add up, and is left out."""
         costs = list(costs)
-        return Cost(**{name: sum(getattr(cost, name) for cost in costs) for name in _SUMMED})
+        sums = {name: sum(getattr(cost, name) for cost in costs) for name in _SUMMED}
+        return Cost(**sums, host_regions=tuple(x for cost in costs for x in cost.host_regions))
 
 
 _PER_STEP = ("launches", "waits", "flops", "bytes", "seconds", "copies")

@@ -89,8 +89,8 @@ class _Model:
             if node.kind not in (Kind.VIEW, Kind.BROADCAST)
         ]
         total = Cost.total(item.cost for item in items)
-        held = {"peak_bytes": memory.peak_bytes, "argument_bytes": memory.argument_bytes}
-        return Estimate(replace(total, **held), items)
+        total = replace(total, peak_bytes=memory.peak_bytes, argument_bytes=memory.argument_bytes)
+        return Estimate(total, items)
 
     def _node_cost(self, node: Node, is_in_place: bool) -> Cost:
         work = node.work
@@ -116,7 +116,8 @@ class _Model:
         wait = Cost(waits=1, seconds=rates.seconds(waits=1))
         if op.name == "mlx.switch":
             parts = [self.block(branch).cost for branch in blocks(op)]
-            total = [wait, max(parts, key=lambda cost: cost.seconds)]
+            slowest = max(parts, key=lambda cost: cost.seconds)
+            total = [wait, replace(slowest, host_regions=Cost.total(parts).host_regions)]
         elif op.name == "mlx.while":
             carried = len(op.operands)
             parts = [self.block(body(op)).cost, self._step(body(op, 1), carried)]

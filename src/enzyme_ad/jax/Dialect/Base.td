@@ -16,6 +16,8 @@ def IntKind : ElementKind<"int", [I8, I16, I32, I64]>;
 def UIntKind : ElementKind<"uint", [UI8, UI16, UI32, UI64]>;
 def FloatKind : ElementKind<"float", [F16, BF16, F32, F64]>;
 def ComplexKind : ElementKind<"complex", [Complex<F32>]>;
+// The types that MLX lacks, which only pass to and from the host.
+def OtherKind : ElementKind<"other", [Complex<F64>, F8E4M3FN, F8E5M2]>;
 
 class TensorOfKinds<list<ElementKind> kinds>
     : StaticShapeTensorOf<!listflatten(!foreach(kind, kinds, kind.types))> {
@@ -33,6 +35,7 @@ def InexactArray : TensorOfKinds<[FloatKind, ComplexKind]>;
 def RealArray : TensorOfKinds<[BoolKind, IntKind, UIntKind, FloatKind]>;
 def NumberArray : TensorOfKinds<[IntKind, UIntKind, FloatKind, ComplexKind]>;
 def MaskArray : TensorOfKinds<[BoolKind, FloatKind]>;
+def HostArray : TensorOfKinds<[BoolKind, IntKind, UIntKind, FloatKind, ComplexKind, OtherKind]>;
 
 def IntListsAttr : TypedArrayAttrBase<DenseI64ArrayAttr, "lists of integers">;
 

@@ -24,5 +24,6 @@ include "Dialect/Mps/Packed.td"
 include "Dialect/Mps/Norms.td"
 include "Dialect/Mps/Softmax.td"
 include "Dialect/Mps/Reductions.td"
+include "Dialect/Mps/Host.td"
 
 #endif // MPS_OPS_TD

@@ -42,6 +42,19 @@ def FusionPass : MpsPass<"mps-fusion", "stablehlo.fusion:fuse"> {
   ];
 }
 
+def PlacePass : MpsPass<"mps-place", "stablehlo.placement:place"> {
+  let summary = "Outline what should run on the host into mps.host regions";
+  let description = [{
+    That is a loop or linear algebra that a GPU would only spend launches and waits on, what MLX
+    cannot compute, and what `compute_on("device_host")` marks. See [placement](../placement.md).
+  }];
+  let options = [
+    TargetOption,
+    Option<"early", "early", "bool", "false",
+           "Before fusion: take only what is marked, and long loops that need no lowering to price">
+  ];
+}
+
 def ExpandPass : MpsPass<"mps-expand", "stablehlo.expand:expand"> {
   let summary = "Replace every mps op with its definition in StableHLO";
 }

@@ -35,6 +35,10 @@ def lowers_custom_call(*targets: str) -> Callable[[Function], Function]:
     return register
 
 
+def advice_for(target: str) -> str | None:
+    return next((text for starts, text in _ADVICE.items() if target.startswith(starts)), None)
+
+
 def call_option(op: ir.OpView, name: str, default: Any = None) -> Any:
     """A number or a string from the dictionary of options that an FFI call carries."""
     for key in ("mhlo.backend_config", "backend_config"):
@@ -48,7 +52,7 @@ def call_option(op: ir.OpView, name: str, default: Any = None) -> Any:
 def custom_call(op: ir.OpView, *operands: Array) -> Array | Sequence[Array]:
     target = attr(op, "call_target_name")
     if target not in CUSTOM_CALLS:
-        advice = next((t for s, t in _ADVICE.items() if target.startswith(s)), _GENERAL_ADVICE)
+        advice = advice_for(target) or _GENERAL_ADVICE
         raise UnsupportedError(f"there is no lowering of @{target}: {advice}")
     return CUSTOM_CALLS[target](op, *operands)
 

@@ -25,7 +25,13 @@ _MOVING = (
     "concatenate dynamic_slice dynamic_update_slice gather optimization_barrier pad "
     "reshape return reverse select slice transpose"
 )
-MOVERS = {"func.call", "func.return", "mps.gather", *(f"stablehlo.{n}" for n in _MOVING.split())}
+MOVERS = {
+    "func.call",
+    "func.return",
+    "mps.gather",
+    "mps.host",
+    *(f"stablehlo.{n}" for n in _MOVING.split()),
+}
 
 # How these ops read the bits of their first operand, whatever its type says.
 READS_AS = {

@@ -9,3 +9,14 @@ def Mlx_HostCallbackOp : Mlx_BaseOp<"host_callback", "host_callback", [AttrSized
   let results = (outs Variadic<AnyArray>:$outputs);
   let callee = "_host_callback";
 }
+
+def Mlx_HostCallOp : Mlx_BaseOp<"host_call", "stored_host_region", []> {
+  let summary = "Waits for its inputs, and has XLA's CPU backend run a program on them";
+  let description = [{
+    What `mps.host` is lowered to. The runtime provides it, so an export cannot hold one.
+  }];
+  let arguments = (ins Variadic<HostArray>:$inputs, StrAttr:$program, StrAttr:$reason,
+                       F64Attr:$seconds);
+  let results = (outs Variadic<HostArray>:$outputs);
+  let callee = "_host";
+}
