@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from jaxlib.mlir import ir
 
-from ..errors import UnsupportedError
+from ..errors import InvalidModuleError, UnsupportedError
 from ..ir import dtypes
 from ..ir.context import working_on
 from ..ir.entry import set_results
@@ -28,6 +28,8 @@ class Assertion(NamedTuple):
     name: str
     position: int
     location: str | None
+    # Absolute for `expect_almost_eq`, and in units of the last place for `expect_close`.
+    margin: float
 
 
 def has_assertions(module: ir.Module) -> bool:
@@ -45,7 +47,7 @@ def return_assertions(module: ir.Module) -> list[Assertion]:
                 raise UnsupportedError(f"{name} is not a check of two values", location)
             if op.operation.block != body(entry) or any(list(y.uses) for y in op.results):
                 raise UnsupportedError(f"{name} must be a statement of the function", location)
-            found.append(Assertion(name, len(results), location))
+            found.append(Assertion(name, len(results), location, _stated_margin(op, name)))
             results += op.operands
             op.erase()
         set_results(entry, results)
@@ -59,7 +61,7 @@ def failures(
     for assertion in assertions:
         both = slice(assertion.position, assertion.position + 2)
         got, want = reference.expected[both]
-        margin = _margin(assertion.name, want)
+        margin = _margin(assertion, want)
         found = difference(got, want, margin)
         if found and assertion.name in _APPROXIMATE:
             found = difference(got, want, sum(reference.tolerances[both], margin))
@@ -72,9 +74,20 @@ def _name(op: ir.OpView) -> str:
     return name if name.startswith("check.") else ""
 
 
-def _margin(name: str, want: np.ndarray) -> Tolerance:
-    if name in _EXACT or dtypes.kind(want.dtype) not in ("float", "complex"):
+def _stated_margin(op: ir.OpView, name: str) -> float:
+    is_absolute = name == "check.expect_almost_eq"
+    key = "tolerance" if is_absolute else "max_ulp_difference"
+    usual = _ABSOLUTE_ERROR if is_absolute else _UNITS_IN_LAST_PLACE
+    stated = attr(op, f"check.{key}", attr(op, key, usual))
+    try:
+        return float(stated)
+    except (TypeError, ValueError):
+        raise InvalidModuleError(f"{name} has the {key} {stated}", describe(op.location)) from None
+
+
+def _margin(assertion: Assertion, want: np.ndarray) -> Tolerance:
+    if assertion.name in _EXACT or dtypes.kind(want.dtype) not in ("float", "complex"):
         return 0.0
-    if name == "check.expect_almost_eq":
-        return _ABSOLUTE_ERROR
-    return _UNITS_IN_LAST_PLACE * epsilon(want.dtype) * magnitude(want)
+    if assertion.name == "check.expect_almost_eq":
+        return assertion.margin
+    return assertion.margin * epsilon(want.dtype) * magnitude(want)

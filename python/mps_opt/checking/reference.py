@@ -14,6 +14,7 @@ from ..ir.entry import select_entry
 from ..ir.ops import attr, body, entry_function, terminator, walk
 from ..passes.manager import run_pass
 from ..passes.stablehlo.inline import inline
+from ..reading.foreign import drop_foreign_marks
 from ..rewrite.report import Report
 from ..targets.selection import lowered_target
 from . import jitter
@@ -31,6 +32,7 @@ def inlined(module: Any) -> ir.Module:
     copy = load(module)
     with working_on(copy):
         select_entry(copy)
+        drop_foreign_marks(copy)
         inline(copy, Report())
         entry_function(copy).attributes["sym_name"] = ir.StringAttr.get("main")
     return copy
@@ -48,6 +50,8 @@ def run_on_xla(module: Any, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     if has_fused_ops(copy) or attr(entry_function(copy), "sym_name") != "main":
         copy = inlined(copy)
         run_pass("mps-expand", copy, Report())
+    with working_on(copy):
+        drop_foreign_marks(copy)
     return compile_on_xla(copy)(*arrays)
 
 

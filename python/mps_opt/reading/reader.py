@@ -12,7 +12,8 @@ from ..ir.context import blaming_the_module, parse, working_on
 from ..ir.entry import bind_platform
 from ..ir.locations import UNNAMED, name_source
 from ..ir.ops import walk
-from . import formats, limits, rehearsal
+from . import foreign, formats, limits, rehearsal
+from .check_syntax import respell_checks
 from .properties import has_own_properties, properties_to_attributes
 
 _CHUNK_BYTES = 1 << 24
@@ -65,6 +66,7 @@ def read_module(source: Any) -> ir.Module:
         limits.check_regions(module.operation)
         if isinstance(buffer.content, str) and has_own_properties(buffer.content):
             properties_to_attributes(module)
+        foreign.naturalize(module)
         if len(platforms) > 1:
             bind_platform(module, platforms)
     return module
@@ -109,6 +111,9 @@ def _is_path(text: str) -> bool:
 def _parse(buffer: Buffer) -> ir.Module:
     name, content, trusted, context = buffer
     is_text = isinstance(content, str)
+    if isinstance(content, str):
+        foreign.refuse_quantized_text(content, name)
+        content = respell_checks(content)
     data = content.encode(errors="replace") if isinstance(content, str) else content
     if is_text:
         limits.check_brackets(data, name)
@@ -133,5 +138,7 @@ def _parse(buffer: Buffer) -> ir.Module:
     ):
         generic = f'"{custom[1]}"(%operand) {{name = value}} : (types) -> type'
         raise InvalidModuleError(f"'{custom[1]}' is written in generic form: {generic}", location)
+    if not is_text:
+        foreign.refuse_quantized_bytecode(failure, name)
     preface = "" if is_text else "cannot read the bytecode: "
     raise InvalidModuleError(preface + failure.message, location)

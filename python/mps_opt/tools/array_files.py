@@ -1,7 +1,6 @@
 """Arrays on disk, as .npy, .npz or .safetensors, and the arguments that they make."""
 
 import json
-import re
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
@@ -11,11 +10,12 @@ import numpy as np
 import safetensors
 import safetensors.numpy
 
-from ..errors import MpsOptError
+from ..errors import ArgumentError, MpsOptError
 from ..ir import dtypes
 from ..ir.types import TensorType
 from . import cli
 
+_SUFFIXES = (".npy", ".npz", ".safetensors")
 _SAFETENSORS_DTYPES = {
     **{name: getattr(dtypes, name) for name in "BOOL F16 BF16 F32 F64 C64".split()},  # noqa: SIM905
     **{f"{k}{n}": getattr(dtypes, f"{k}{n}") for k in "IU" for n in (8, 16, 32, 64)},
@@ -24,17 +24,20 @@ _SAFETENSORS_DTYPES = {
 }
 
 
-def read_arrays(path: str) -> list[np.ndarray]:
-    """In the order of their numbers, if they have names such as `arg10`; otherwise as stored."""
+def read_arrays(path: str) -> dict[str, np.ndarray]:
+    """By name, as stored. The array of a .npy file has the empty name."""
     try:
-        named = _read_safetensors(path) if path.endswith(".safetensors") else _read_numpy(path)
+        return _read_safetensors(path) if path.endswith(".safetensors") else _read_numpy(path)
     except (ValueError, EOFError, KeyError, zipfile.BadZipFile, safetensors.SafetensorError) as e:
         reason = "it is not a file of plain arrays" if "pickle" in str(e) else e
         raise MpsOptError(f"cannot read {path}: {reason}") from None
-    numbered = [match for name in named if (match := re.fullmatch(r"(\D*)(\d+)", name))]
-    if len(numbered) == len(named) and len({match[1] for match in numbered}) == 1:
-        return [named[match[0]] for match in sorted(numbered, key=lambda match: int(match[2]))]
-    return list(named.values())
+
+
+def holds_arrays(path: str) -> bool:
+    if Path(path).suffix in _SUFFIXES or not Path(path).is_file():
+        return Path(path).suffix not in (".mlir", ".mlirbc")
+    with open(path, "rb") as file:
+        return file.read(6).startswith((np.lib.format.MAGIC_PREFIX, b"PK"))
 
 
 def _read_numpy(path: str) -> dict[str, np.ndarray]:
@@ -58,17 +61,24 @@ def _read_safetensors(path: str) -> dict[str, np.ndarray]:
     }
 
 
-def as_declared(array: np.ndarray, dtype: np.dtype | None) -> np.ndarray:
+def as_declared(array: np.ndarray, dtype: np.dtype | None, name: str) -> np.ndarray:
     """NumPy's files lack bfloat16 and narrower types, so they hold raw bytes or a wider type."""
     if dtype is None or _numpy_has(dtype):
         return array
     if array.dtype == np.dtype(f"V{dtype.itemsize}"):
         return array.view(dtype)
-    return array.astype(dtype) if array.dtype == _stand_in(dtype) else array
+    if array.dtype != _stand_in(dtype):
+        return array
+    narrow = array.astype(dtype)
+    back = narrow.astype(array.dtype)
+    lost = np.isfinite(array) & ~np.isfinite(back) if dtypes.is_float(dtype) else back != array
+    if lost.any():
+        raise ArgumentError(f"{name} holds {array[lost].flat[0]}, which does not fit {dtype}")
+    return narrow
 
 
 def check_output_name(path: str, count: int) -> None:
-    if Path(path).suffix not in (".npy", ".npz", ".safetensors"):
+    if Path(path).suffix not in _SUFFIXES:
         raise MpsOptError(f"the name of {path} must end in .npy, .npz or .safetensors")
     if path.endswith(".npy") and count != 1:
         raise MpsOptError(f"a .npy file holds one array, and there are {count} results; use .npz")

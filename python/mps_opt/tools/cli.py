@@ -20,6 +20,7 @@ from ..errors import MpsOptError
 from ..reading.reader import Buffer, read_file, read_stream
 
 STANDARD_STREAM = "-"
+SPLIT_MARKER = "// -----"
 BOOLEANS = {"": True, "true": True, "1": True, "false": False, "0": False}
 
 
@@ -74,6 +75,17 @@ def read_input(options: argparse.Namespace) -> Buffer:
     if options.input == STANDARD_STREAM:
         return read_stream(sys.stdin.buffer, input_name(options))
     return read_file(options.input)
+
+
+def split(buffer: Buffer) -> list[Buffer]:
+    """The parts of a file. Each begins with blank lines, so that it keeps its line numbers."""
+    if not isinstance(buffer.content, str):
+        return [buffer]
+    parts, lines = [], 0
+    for part in re.split(rf"(?m)^[ \t]*{SPLIT_MARKER}[ \t\r]*$", buffer.content):
+        parts.append(Buffer(buffer.name, "\n" * lines + part))
+        lines += part.count("\n")
+    return parts
 
 
 def load_input(options: argparse.Namespace, buffer: Buffer | None = None) -> ir.Module:

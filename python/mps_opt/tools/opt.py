@@ -23,12 +23,11 @@ from .expectations import Diagnostic, mismatches
 from .instruments import IrPrinter, Timer, print_statistics
 from .pass_flags import ALIASES, Step, parse_pipeline, parse_step
 
-_SPLIT_MARKER = "// -----"
 _OPTIMIZATIONS = ("mps-fast-math", "mps-fusion", "mps-simplify")
 _SWITCHES = {
     "mps-explain": "say what was fused, and why a near miss was not",
     "list-patterns": "list the patterns and exit",
-    "split-input-file": f"treat each part between '{_SPLIT_MARKER}' lines as its own module",
+    "split-input-file": f"treat each part between '{cli.SPLIT_MARKER}' lines as its own module",
     "verify-diagnostics": "check diagnostics against expected-error and expected-remark comments",
     "emit-bytecode": "write MLIR bytecode",
     "mlir-print-debuginfo": "print locations",
@@ -141,17 +140,6 @@ def _list_patterns() -> str:
     )
 
 
-def _split(buffer: Buffer) -> list[Buffer]:
-    """The parts of a file. Each begins with blank lines, so that it keeps its line numbers."""
-    if not isinstance(buffer.content, str):
-        return [buffer]
-    parts, lines = [], 0
-    for part in re.split(rf"(?m)^[ \t]*{_SPLIT_MARKER}[ \t\r]*$", buffer.content):
-        parts.append(Buffer(buffer.name, "\n" * lines + part))
-        lines += part.count("\n")
-    return parts
-
-
 def _text(options: argparse.Namespace, module: ir.Module) -> str:
     limit = options.mlir_elide_elementsattrs_if_larger
     printed = module.operation.get_asm(
@@ -195,7 +183,7 @@ def _run(options: argparse.Namespace) -> int:
         cli.write_output(options.output, _list_patterns())
         return 0
     buffer = cli.read_input(options)
-    parts = _split(buffer) if options.split_input_file else [buffer]
+    parts = cli.split(buffer) if options.split_input_file else [buffer]
     if options.emit_bytecode and len(parts) > 1:
         raise MpsOptError("--emit-bytecode writes one module, but the input has several")
     timer, hits, outputs, failed = Timer(), Counter[str](), [], False
@@ -216,7 +204,7 @@ def _run(options: argparse.Namespace) -> int:
         outputs.append(output)
         hits += report.hits
     if not failed or options.output == cli.STANDARD_STREAM:
-        cli.write_output(options.output, f"{_SPLIT_MARKER}\n".encode().join(outputs))
+        cli.write_output(options.output, f"{cli.SPLIT_MARKER}\n".encode().join(outputs))
     if options.mlir_pass_statistics:
         print_statistics(hits)
     if options.mlir_timing:

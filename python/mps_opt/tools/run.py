@@ -2,7 +2,9 @@
 
 import argparse
 import contextlib
+import functools
 import os
+import re
 import statistics
 import time
 from collections.abc import Sequence
@@ -19,17 +21,18 @@ from ..checking.compare import distance, magnitude, summary
 from ..checking.engine import full_precision
 from ..checking.reference import Reference, inlined
 from ..errors import MpsOptError
-from ..ir import dtypes
 from ..ir.context import working_on
 from ..ir.entry import select_entry
-from ..ir.ops import body, entry_function
+from ..ir.ops import DECLARED_DTYPE, attr, body, entry_function
 from ..ir.types import TensorType
 from ..passes.stablehlo.specialize import is_polymorphic, specialize
+from ..reading.check_syntax import has_check_ops
+from ..reading.reader import Buffer
 from ..runtime.arrays import to_mlx, to_numpy
 from ..runtime.executable import Executable
-from ..runtime.signature import check_count, type_of_array
+from ..runtime.signature import type_of_array
 from ..targets.records import TARGETS
-from . import array_files, cli
+from . import array_files, binding, cli
 
 _BENCH_SECONDS, _BENCH_RUNS = 1.0, 5
 # As a share of the largest element.
@@ -55,6 +58,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     add("--no-optimize", action="store_true", help="neither simplify nor fuse")
     add("--check", action="store_true", help="compare with XLA, or test the module's own checks")
+    add("--split-input-file", action="store_true", help="check each part between '// -----' lines")
     add("--bench", action="store_true", help="time the compilation and the calls")
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--record", metavar="FILE", help="add this run to a recording, or start one")
@@ -74,7 +78,11 @@ def _act(options: argparse.Namespace) -> int:
     if not (options.replay or options.self_test):
         if options.exact:
             raise MpsOptError("--exact goes with --replay or --self-test")
-        return _run(options)
+        _find_module_among_inputs(options)
+        buffer = cli.read_input(options)
+        is_a_test = isinstance(buffer.content, str) and has_check_ops(buffer.content)
+        parts = cli.split(buffer) if options.split_input_file or is_a_test else [buffer]
+        return _run(options, buffer) if len(parts) == 1 else _run_parts(options, parts)
     flags = (options.inputs, options.check, options.bench, options.no_optimize, options.entry)
     if any(flags) or {options.input, options.output} != {cli.STANDARD_STREAM}:
         raise MpsOptError("a replay takes no module, and no flag but --exact and --target")
@@ -83,15 +91,41 @@ def _act(options: argparse.Namespace) -> int:
     return not replay.report(cases, target=options.target, exact=options.exact)
 
 
-def _run(options: argparse.Namespace) -> int:
-    module, checks = _load(options)
-    arrays = [x for path in options.inputs or () for x in array_files.read_arrays(path)]
+def _find_module_among_inputs(options: argparse.Namespace) -> None:
+    """In `--inputs a.npz m.mlir`, the flag has taken the module too."""
+    could = options.input == cli.STANDARD_STREAM and len(options.inputs or ()) > 1
+    if could and not array_files.holds_arrays(options.inputs[-1]):
+        options.input = options.inputs.pop()
+
+
+def _run_parts(options: argparse.Namespace, parts: list[Buffer]) -> int:
+    if options.output != cli.STANDARD_STREAM or options.record:
+        raise MpsOptError("-o and --record take one module, but the input has several")
+    parts = [part for part in parts if re.search(r"(?m)^\s*(?!//)\S", str(part.content))]
+    failed = 0
+    for part in parts:
+        try:
+            _run(options, part)
+        except MpsOptError as error:
+            failed += 1
+            cli.print_diagnostic("error", error.message, error.location, part.name)
+    print(f"{len(parts) - failed} of {len(parts)} modules pass")
+    return int(failed > 0)
+
+
+def _run(options: argparse.Namespace, buffer: Buffer) -> int:
+    module = cli.load_input(options, buffer)
+    with working_on(module):
+        select_entry(module)
+    arrays = _read_inputs(options, module, buffer)
+    module, checks = _with_checks_returned(options, module)
     if is_polymorphic(module):
-        module, arrays = _specialized(module, arrays)
+        module = _specialized(module, arrays)
     started = time.perf_counter()
     executable = api.compile(module, optimize=not options.no_optimize, target=options.target)
     compile_seconds = time.perf_counter() - started
-    arrays = _arguments(executable, arrays, options)
+    if options.inputs is None:
+        arrays = array_files.random_arrays(executable.arguments, options.seed)
     shown = checks[0].position if checks else len(executable.results)
     if options.output != cli.STANDARD_STREAM:
         array_files.check_output_name(options.output, shown)
@@ -121,37 +155,42 @@ def _run(options: argparse.Namespace) -> int:
     return 0
 
 
-def _load(options: argparse.Namespace) -> tuple[ir.Module, list[assertions.Assertion]]:
-    module = cli.load_input(options)
+def _warn(options: argparse.Namespace, message: str) -> None:
+    cli.print_diagnostic("warning", message, None, cli.input_name(options))
+
+
+def _read_inputs(
+    options: argparse.Namespace, module: ir.Module, buffer: Buffer
+) -> list[np.ndarray]:
+    if options.inputs is None:
+        return []
     with working_on(module):
-        select_entry(module)
+        main = entry_function(module)
+        names = binding.argument_names(main, buffer)
+        types = [argument.type for argument in body(main).arguments]
+        for number, marks in enumerate(attr(main, "arg_attrs", ())):
+            if DECLARED_DTYPE in marks:
+                types[number] = ir.RankedTensorType.get(
+                    types[number].shape, marks[DECLARED_DTYPE].value
+                )
+        return binding.bind(options.inputs, names, types, functools.partial(_warn, options))
+
+
+def _with_checks_returned(
+    options: argparse.Namespace, module: ir.Module
+) -> tuple[ir.Module, list[assertions.Assertion]]:
     if not assertions.has_assertions(module):
         return module, []
     if not options.check:
-        warning = "the module's own checks are tested only with --check"
-        cli.print_diagnostic("warning", warning, None, cli.input_name(options))
+        _warn(options, "the module's own checks are tested only with --check")
     module = inlined(module)
     return module, assertions.return_assertions(module)
 
 
-def _specialized(module: ir.Module, arrays: list[np.ndarray]) -> tuple[ir.Module, list[np.ndarray]]:
-    declared = [x.type for x in body(entry_function(module)).arguments]
+def _specialized(module: ir.Module, arrays: list[np.ndarray]) -> ir.Module:
     if not arrays:
         raise MpsOptError("the module has dynamic shapes, so it needs --inputs")
-    check_count(len(declared), arrays)
-    wanted = [dtypes.BY_MLIR_NAME.get(str(getattr(t, "element_type", ""))) for t in declared]
-    arrays = list(map(array_files.as_declared, arrays, wanted))
-    types = [type_of_array(x, f"argument {index}") for index, x in enumerate(arrays)]
-    return specialize(module, types), arrays
-
-
-def _arguments(
-    executable: Executable, arrays: list[np.ndarray], options: argparse.Namespace
-) -> list[np.ndarray]:
-    if options.inputs is None:
-        return array_files.random_arrays(executable.arguments, options.seed)
-    check_count(len(executable.arguments), arrays)
-    return list(map(array_files.as_declared, arrays, [t.dtype for t in executable.arguments]))
+    return specialize(module, [type_of_array(x, f"argument {i}") for i, x in enumerate(arrays)])
 
 
 def _bench(executable: Executable, arrays: list[np.ndarray]) -> None:
@@ -184,8 +223,10 @@ def _check_against_xla(
         verdict = f"agrees with XLA; the largest error is {gap:.2g}" if gap else "equals XLA's"
         print(f"result {index}: {TensorType(got.shape, got.dtype)} {verdict}")
         if gap > _LARGE_ERROR * magnitude(want).max(initial=0):
-            warning = f"result {index} is so sensitive to rounding that this says little"
-            cli.print_diagnostic("warning", warning, None, cli.input_name(options))
+            _warn(options, f"result {index} is so sensitive to rounding that this says little")
+        if 2 * (count := np.count_nonzero(want != want)) > want.size:
+            warning = f"result {index} is NaN in {count} of {want.size} places, which tests little"
+            _warn(options, warning + "; give --inputs that suit it" * (options.inputs is None))
 
 
 def _record(reference: Reference, results: list[np.ndarray], options: argparse.Namespace) -> None:

@@ -23,7 +23,7 @@ def sorted_end(op: ir.OpView) -> Tensor | None:
     """sort(x)[:k], sort(x)[-k:] and sort(x)[::-1][:k], and the same of argsort."""
     reversal = producer(op.operands[0], "stablehlo.reverse")
     result = (op if reversal is None else reversal).operands[0]
-    if (sort := producer(result, "stablehlo.sort")) is None or not _sorts_first_operand(sort):
+    if (sort := producer(result, "stablehlo.sort")) is None or not (sorted_as := _order_of(sort)):
         return None
     x, axis = Tensor(sort.operands[0]), attr(sort, "dimension", -1)
     axis %= x.ndim
@@ -43,6 +43,9 @@ def sorted_end(op: ir.OpView) -> Tensor | None:
 
     from_start = end.start == 0
     order = "ascending" if from_start == (reversal is None) else "descending"
+    if sorted_as == "total":
+        require(order == "ascending", "the last of a descending sort break ties as no top-k does")
+        order = "total"
     values, indices = mps.top_k(x, k, axis, order)
     if not is_values:
         values = (length - 1 - indices if backwards else indices).astype(type_of(payload).dtype)
@@ -52,9 +55,18 @@ def sorted_end(op: ir.OpView) -> Tensor | None:
     return values[tuple(taken)]
 
 
-def _sorts_first_operand(sort: ir.OpView) -> bool:
-    keys = sort_keys(body(sort)) if type_of(sort.operands[0]).dtype in _ORDERED else None
-    return keys is not None and list(map(ascending_source, keys)) == [body(sort).arguments[0]]
+def _order_of(sort: ir.OpView) -> str | None:
+    """The order of `mps.top_k` in which the first operand alone is sorted, if there is one."""
+    dtype, first = type_of(sort.operands[0]).dtype, body(sort).arguments[0]
+    keys = sort_keys(body(sort)) if dtype in _ORDERED else None
+    if keys is None or len(keys) != 1:
+        return None
+    (key,) = keys
+    if key.descending:
+        is_total = key.total_order or not dtypes.is_float(dtype)
+        return "total" if is_total and key.value == first else None
+    source = ascending_source(key)
+    return "ascending" if source is not None and source == first else None
 
 
 def _is_only_sliced(value: ir.Value) -> bool:
