@@ -21,6 +21,10 @@ class UnsupportedError(MpsOptError):
     """The module is valid, but it cannot be computed correctly with MLX."""
 
 
+class NotAStaticTensorError(UnsupportedError):
+    """A token, a tuple, a dynamic shape or a quantized type, where a plain tensor is needed."""
+
+
 class ArgumentError(MpsOptError, TypeError, ValueError):
     """A compiled program was given the wrong number of arrays, or one of the wrong type."""
 

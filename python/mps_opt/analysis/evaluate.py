@@ -16,6 +16,7 @@ from ..ir import dtypes
 from ..ir.constants import constant_value, read_only
 from ..ir.moves import MOVES
 from ..ir.ops import attr, enum_attr, producer
+from ..ir.sizes import divides, is_symbolic
 from ..ir.types import NotAStaticTensorError, Shape, type_of
 from . import fixed_arguments
 from .arithmetic import COMPARISONS, ELEMENTWISE, NotEvaluable, convert, need
@@ -87,6 +88,7 @@ def evaluate_op(op: ir.OpView, operands: Sequence[np.ndarray], limit: int) -> np
     try:
         need(op.name in RULES and len(op.results) == 1)
         shape, dtype = type_of(op.result)
+        need(not is_symbolic(shape))
         is_complex = dtypes.C64 in (dtype, *(x.dtype for x in operands))
         need(dtype in dtypes.MLX_DTYPES and (not is_complex or op.name in _ON_COMPLEX))
         if 0 in shape:
@@ -94,9 +96,9 @@ def evaluate_op(op: ir.OpView, operands: Sequence[np.ndarray], limit: int) -> np
         with np.errstate(all="ignore"):
             result = np.asarray(RULES[op.name](op, limit, *operands)).astype(dtype, copy=False)
         need(not is_complex or np.isfinite(compact(result)).all())
+        return read_only(result, shape)
     except (NotEvaluable, NotAStaticTensorError):
         return None
-    return read_only(result, shape)
 
 
 def compact(x: np.ndarray) -> np.ndarray:
@@ -113,13 +115,18 @@ def reshape_groups(source: Shape, target: Shape) -> list[tuple[list[int], list[i
     while ours or theirs:
         if taken == given:
             groups.append(([], []))
-        if ours and (taken <= given or not theirs):
+        if ours and (_comes_first(taken, given) or not theirs):
             taken *= source[ours[0]]
             groups[-1][0].append(ours.popleft())
         else:
             given *= target[theirs[0]]
             groups[-1][1].append(theirs.popleft())
     return groups
+
+
+def _comes_first(taken: int, given: int) -> bool:
+    """Any answer gives runs of equal sizes. With symbols, they may not be the smallest."""
+    return divides(taken, given) if is_symbolic((taken, given)) else taken <= given
 
 
 def _subgraph(

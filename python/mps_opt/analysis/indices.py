@@ -13,6 +13,7 @@ from ..dialects.hlo import combiner, splat_value
 from ..ir import dtypes
 from ..ir.moves import LAYOUT_OPS
 from ..ir.ops import attr, enum_attr, producer
+from ..ir.sizes import Size, identical, is_symbolic, larger, smaller
 from ..ir.types import type_of
 from .evaluate import compact, evaluate
 from .loops import MIRRORED
@@ -76,9 +77,14 @@ class GridValue(NamedTuple):
         """The one integer or boolean at every position."""
         if dtypes.kind(type_of(self.value).dtype) not in ("bool", "int", "uint"):
             return None
+        if (size := producer(self.value, "mps.size")) is not None:
+            return attr(size, "value")
         array = self.known(1 + max((d for d in self.labels if isinstance(d, int)), default=-1))
         uniform = array is not None and array.size and (array == array.flat[0]).all()
         return int(array.flat[0]) if array is not None and uniform else None
+
+    def is_always(self, number: int) -> bool:
+        return (constant := self.constant()) is not None and identical(constant, number)
 
     def _entries(self) -> tuple[slice, ...]:
         return tuple(
@@ -118,7 +124,9 @@ def _step_back(value: ir.Value, labels: list[Label]) -> tuple[ir.Value, list[Lab
         return None
     at = entry.at
     for piece in op.operands:
-        if at < (size := type_of(piece).shape[axis]):
+        if isinstance(size := type_of(piece).shape[axis], Size):
+            return None
+        if at < size:
             return piece, [*labels[:axis], Entry(at), *labels[axis + 1 :]]
         at -= size
     return None
@@ -162,20 +170,22 @@ def before_wrapping(index: GridValue, size: int) -> GridValue | None:
     """`i`, if the index is `i + size if i < 0 else i`."""
     operands = index.operands("select")
     test = None if operands is None else as_comparison(operands[0])
-    if operands is None or test is None or (test.low, test.high) not in ((None, -1), (0, None)):
+    if operands is None or test is None or is_symbolic(test):
+        return None
+    if (test.low, test.high) not in ((None, -1), (0, None)):
         return None
     shifted, kept = operands[1:] if test.low is None else operands[:0:-1]
     addends = shifted.operands("add")
     if kept != test.term or addends is None or kept not in addends:
         return None
-    return kept if addends[1 - addends.index(kept)].constant() == size else None
+    return kept if addends[1 - addends.index(kept)].is_always(size) else None
 
 
 def before_clamping(index: GridValue, last: int) -> GridValue | None:
     """`i`, if the index is `i` clamped to [0, last]."""
     if (operands := index.operands("clamp")) is not None:
         low, inner, high = operands
-        return inner if (low.constant(), high.constant()) == (0, last) else None
+        return inner if low.is_always(0) and high.is_always(last) else None
     for steps in ([("minimum", last), ("maximum", 0)], [("maximum", 0), ("minimum", last)]):
         outer = _other_operand(index, *steps[0])
         if outer is not None and (found := _other_operand(outer, *steps[1])) is not None:
@@ -186,7 +196,7 @@ def before_clamping(index: GridValue, last: int) -> GridValue | None:
 def _other_operand(term: GridValue, name: str, constant: int) -> GridValue | None:
     operands = term.operands(name) or []
     others = zip(operands, operands[::-1], strict=True)
-    return next((x for x, other in others if other.constant() == constant), None)
+    return next((x for x, other in others if other.is_always(constant)), None)
 
 
 def tests_bounds(mask: GridValue, indices: Sequence[GridValue], lasts: Sequence[int]) -> bool:
@@ -207,13 +217,13 @@ def tests_bounds(mask: GridValue, indices: Sequence[GridValue], lasts: Sequence[
             tested[test.term] = _narrowed(tested[test.term], test.low, test.high)
         elif part.constant() != 1:
             return False
-    return tested == wanted
+    return all(all(map(identical, tested[term], wanted[term])) for term in wanted)
 
 
 def _narrowed(bounds: Range, low: int | None, high: int | None) -> Range:
     return Range(
-        bounds.low if low is None else max(bounds.low, low),
-        bounds.high if high is None else min(bounds.high, high),
+        bounds.low if low is None else larger(bounds.low, low),
+        bounds.high if high is None else smaller(bounds.high, high),
     )
 
 

@@ -16,7 +16,7 @@ from jaxlib.mlir import ir
 
 from ..dialects.access import group_operands
 from ..dialects.hlo import combiner
-from ..ir import dtypes
+from ..ir import dtypes, sizes
 from ..ir.constants import constant_value
 from ..ir.moves import MOVES
 from ..ir.ops import attr, blocks, body, enum_attr, producer, terminator
@@ -179,12 +179,28 @@ def _constant(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
     return Range(int(array.min()), int(array.max()))
 
 
+def _below(size: int) -> Range:
+    return Range(0, int(min(_extremes(size)[1], sizes.LARGEST)) - 1)
+
+
+def _extremes(size: int) -> tuple[float, float]:
+    """A range is remembered, so it cannot rest on what is assumed for the moment."""
+    with sizes.without_assumptions():
+        return sizes.bounds(size)
+
+
+def _size(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
+    (low, high), whole = _extremes(attr(op, "value")), dtype_range(type_of(value).dtype)
+    return Range(int(max(low, whole.low)), int(min(high, whole.high)))
+
+
 def _iota(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
-    return Range(0, type_of(value).shape[attr(op, "iota_dimension")] - 1)
+    return _below(type_of(value).shape[attr(op, "iota_dimension")])
 
 
 def _moved(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
-    return None if 0 in type_of(op.operands[0]).shape else query.range(op.operands[0])
+    is_empty = not all(sizes.proven(size - 1) for size in type_of(op.operands[0]).shape)
+    return None if is_empty else query.range(op.operands[0])
 
 
 def _gathered(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
@@ -233,7 +249,7 @@ def _sort(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
 def _top_k(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
     if ir.OpResult(value).result_number == 0:
         return query.range(op.operands[0])
-    return Range(0, type_of(op.operands[0]).shape[-1] - 1)
+    return _below(type_of(op.operands[0]).shape[-1])
 
 
 def _reduce(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
@@ -255,6 +271,7 @@ _STRUCTURAL: dict[str, Callable[[_Query, ir.OpView, ir.Value], Range | None]] = 
     "constant": _constant,
     "iota": _iota,
     "mps.gather": _gathered,
+    "mps.size": _size,
     "reduce": _reduce,
     "select": _select,
     "shift_right_arithmetic": _shift_right_arithmetic,

@@ -45,6 +45,6 @@ def strided(op: ir.OpView) -> Strided | None:
     if len(visited) == 0 or visited[0] < 0 or visited[-1] >= shape[axis] or 0 in shape:
         return None
     sizes = dimensions.addressing.slice_sizes(shape)
-    spanned = [axis] * (len(starts) > 1) + [own for own, size in enumerate(sizes) if size > 1]
-    block = [dim for dim in dimensions.block_order if dimensions.block_shape[dim] > 1]
+    spanned = [axis] * (len(starts) > 1) + [own for own, size in enumerate(sizes) if size != 1]
+    block = [dim for dim in dimensions.block_order if dimensions.block_shape[dim] != 1]
     return Strided(axis, visited, dict(zip(spanned, block, strict=True)))

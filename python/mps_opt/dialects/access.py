@@ -6,7 +6,7 @@ from typing import Any, TypeVar
 from jaxlib.mlir import ir
 
 from ..ir.constants import read_constant
-from ..ir.ops import attr
+from ..ir.ops import attr, size_of
 from ._specs_gen import SPECS
 from .spec import Attribute, OpSpec
 
@@ -47,4 +47,6 @@ def _attribute(op: ir.OpView, declared: Attribute) -> Any:
     if declared.kind == "dense":
         return read_constant(op)
     value = attr(op, declared.name, declared.default)
-    return tuple(map(tuple, value)) if declared.kind == "int_lists" else value
+    if declared.kind == "int_lists":
+        return tuple(size_of(row) or tuple(row) for row in value)
+    return value

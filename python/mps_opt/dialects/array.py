@@ -9,13 +9,17 @@ import numpy as np
 from ..ir import dtypes
 from ..ir.constants import constant_value
 from ..ir.ops import attr, producer
+from ..ir.sizes import Size
+from ..ir.spans import Span
 from ..ir.types import Typed
-from .build import build
+from .build import build, size_type
 
 Scalar = bool | int | float | complex | np.generic
 
 
 def constant(value: Scalar | Sequence[Scalar] | np.ndarray, dtype: np.dtype) -> Array:
+    if isinstance(value, Size):
+        return build("mlx.size", Array, [value, size_type(dtype)])[0].astype(dtype)
     return build("mlx.array", Array, [np.asarray(value, dtype)])[0]
 
 
@@ -88,8 +92,8 @@ class Array(Typed):
     def __getitem__(self, index: slice | tuple[slice, ...]) -> Array:
         slices = index if isinstance(index, tuple) else (index,)
         slices += (slice(None),) * (self.ndim - len(slices))
-        bounds = [s.indices(size) for s, size in zip(slices, self.shape, strict=True)]
-        if bounds == [(0, size, 1) for size in self.shape]:
+        bounds = [Span.of(s, size) for s, size in zip(slices, self.shape, strict=True)]
+        if all(map(Span.is_whole, bounds, self.shape)):
             return self
         return build("mlx.getitem", Array, [self, *zip(*bounds, strict=True)])[0]
 

@@ -3,9 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
+import numpy as np
 from jaxlib.mlir import ir
 
+from ..ir import dtypes
 from ..ir.constants import dense_attribute
+from ..ir.ops import size_attribute
+from ..ir.sizes import Size
 from ..ir.types import Typed, element_type, to_mlir
 from .access import SEGMENT_SIZES, SPECS, attributes_of, group_operands
 from .rules import result_types
@@ -15,9 +19,9 @@ Handle = TypeVar("Handle", bound=Typed)
 
 TO_ATTRIBUTE: dict[str, Callable[[Any], ir.Attribute]] = {
     "bool": lambda value: ir.BoolAttr.get(bool(value)),
-    "int": lambda value: ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(value)),
-    "ints": ir.DenseI64ArrayAttr.get,
-    "int_lists": lambda rows: ir.ArrayAttr.get([ir.DenseI64ArrayAttr.get(row) for row in rows]),
+    "int": size_attribute,
+    "ints": size_attribute,
+    "int_lists": lambda rows: ir.ArrayAttr.get(list(map(size_attribute, rows))),
     "float": lambda value: ir.FloatAttr.get(ir.F64Type.get(), float(value)),
     "str": ir.StringAttr.get,
     "dtype": lambda value: ir.TypeAttr.get(element_type(value)),
@@ -38,7 +42,7 @@ def build(name: str, handle: type[Handle], arguments: Sequence[Any]) -> list[Han
             sizes.append(len(items))
             continue
         if declared.kind == "ints" and argument is not None:
-            argument = tuple(map(int, argument))
+            argument = tuple(x if type(x) is Size else int(x) for x in argument)
         given[declared.name] = argument
         if declared.required or not (argument is None or _is_default(argument, declared.default)):
             attributes[declared.name] = TO_ATTRIBUTE[declared.kind](argument)
@@ -47,6 +51,11 @@ def build(name: str, handle: type[Handle], arguments: Sequence[Any]) -> list[Han
     types = result_types(spec, operands, given)
     op = ir.Operation.create(name, [to_mlir(t) for t in types], values, attributes)
     return [handle(result, t) for result, t in zip(op.results, types, strict=True)]
+
+
+def size_type(wanted: np.dtype) -> np.dtype:
+    """The type in which a symbolic size starts out, on its way to becoming a scalar of `wanted`."""
+    return dtypes.I32 if dtypes.is_integer(wanted) and wanted.itemsize <= 4 else dtypes.I64
 
 
 def rebuild(
@@ -63,4 +72,4 @@ def rebuild(
 
 def _is_default(value: Any, default: Any) -> bool:
     # NumPy holds that float64 equals None.
-    return default is not None and value == default
+    return default is not None and type(value) is not Size and value == default

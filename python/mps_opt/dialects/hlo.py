@@ -11,13 +11,17 @@ from jaxlib.mlir.dialects import stablehlo
 
 from ..ir import dtypes
 from ..ir.constants import CONSTANT_OPS, constant_value, dense_attribute
-from ..ir.ops import body, name_of
+from ..ir.ops import body, name_of, set_aside
+from ..ir.sizes import Size, identical, is_symbolic, larger
+from ..ir.spans import Span
+from ..ir.symbolic import SIZED_OPS
 from ..ir.types import Shape, TensorType, Typed, pass_cache, to_mlir, type_of
-from .build import TO_ATTRIBUTE
+from .build import TO_ATTRIBUTE, build, size_type
 from .rules.common import broadcast_shapes
 
 Scalar = bool | int | float | complex | np.generic
 ints, integer = TO_ATTRIBUTE["ints"], TO_ATTRIBUTE["int"]
+_MAY_BE_SIZED = {*SIZED_OPS, *(f"stablehlo.{name}" for name in SIZED_OPS)}
 
 
 def _operator(name: str, *, swapped: bool = False) -> Callable[[Tensor, Tensor | Scalar], Tensor]:
@@ -62,16 +66,17 @@ class Tensor(Typed):
         """A slice with positive steps."""
         slices = index if isinstance(index, tuple) else (index,)
         slices += (slice(None),) * (self.ndim - len(slices))
-        ranges = [range(size)[s] for s, size in zip(slices, self.shape, strict=True)]
-        if tuple(map(len, ranges)) == self.shape:
+        spans = [Span.of(s, size) for s, size in zip(slices, self.shape, strict=True)]
+        shape = [span.length for span in spans]
+        if all(map(identical, shape, self.shape)):
             return self
         return create(
             "slice",
-            (list(map(len, ranges)), self.dtype),
+            (shape, self.dtype),
             [self],
-            start_indices=ints([r.start for r in ranges]),
-            limit_indices=ints([max(r.start, r.stop) for r in ranges]),
-            strides=ints([r.step for r in ranges]),
+            start_indices=ints([span.start for span in spans]),
+            limit_indices=ints([larger(span.start, span.stop) for span in spans]),
+            strides=ints([span.step for span in spans]),
         )
 
     def along(self, axis: int, taken: slice) -> Tensor:
@@ -101,16 +106,22 @@ def create(
     result_type = TensorType(tuple(result[0]), result[1])
     full_name = name if "." in name else f"stablehlo.{name}"
     values = [x.value for x in operands]
+    if name in _MAY_BE_SIZED:
+        attributes = set_aside(attributes)
     op = ir.Operation.create(full_name, [to_mlir(result_type)], values, attributes)
     return Tensor(op.result, result_type)
 
 
 def constant(value: Scalar | Sequence[Scalar] | np.ndarray, dtype: np.dtype) -> Tensor:
+    if isinstance(value, Size):
+        return build("mps.size", Tensor, [value, size_type(dtype)])[0].astype(dtype)
     array = np.asarray(value, dtype)
     return create("constant", (array.shape, dtype), [], value=dense_attribute(array))
 
 
 def full(shape: Sequence[int], value: Scalar, dtype: np.dtype) -> Tensor:
+    if is_symbolic((*shape, value)):
+        return constant(value, dtype).broadcast_to(shape)
     return constant(np.broadcast_to(np.asarray(value, dtype), tuple(shape)), dtype)
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Callable, Hashable, Sequence
+from functools import partial
 from itertools import takewhile
 
 from jaxlib.mlir import ir
@@ -10,7 +11,10 @@ from ..errors import InvalidModuleError
 from ..ir import dtypes
 from ..ir.context import blaming_the_module
 from ..ir.locations import describe
-from ..ir.ops import attr, blocks, operations, terminator
+from ..ir.ops import attr, SIZED, blocks, operations, size_of, terminator
+from ..ir import sizes
+from ..ir.symbolic import assumptions_at, has_symbols
+from .sized import check_sized_op, check_symbols
 from ..ir.types import NotAStaticTensorError, TensorType, Typed, type_of
 from .access import SEGMENT_SIZES, SPECS, attributes_of, group_operands, segment_sizes
 from .devices import CPU_STREAM, STREAM
@@ -21,7 +25,7 @@ from .transform import verify_transform_op
 # Takes an mlx op that is not on the CPU stream, and the types of its operands and results.
 CallCheck = Callable[[ir.OpView, Sequence[TensorType], Sequence[TensorType]], None]
 
-_OWN_DIALECTS = ("mps.", "mlx.", "narrow.", "transform.")
+_OWN_DIALECTS = ("mps.", "mlx.", "narrow.", SIZED, "transform.")
 # The bindings cannot hand out every dense attribute.
 _CHECKED_BY_SIGNATURE = frozenset(
     name
@@ -58,6 +62,8 @@ def verify(
     with blaming_the_module():
         module.operation.verify()
     checked: set[Hashable] = set()
+    if is_symbolic := has_symbols(module):
+        check_symbols(module, everywhere=is_input)
     for op in operations(module.operation):
         name = op.name
         if name.startswith(_OWN_DIALECTS):
@@ -66,7 +72,11 @@ def verify(
                     continue
                 checked.add(signature)
             try:
-                _verify_op(op.opview, name, check_call)
+                if is_symbolic:
+                    with sizes.assuming(*assumptions_at(op)):
+                        sizes.in_every_case(partial(_verify_op, op.opview, name, check_call))
+                else:
+                    _verify_op(op.opview, name, check_call)
             except (RuleError, NotAStaticTensorError) as error:
                 message = str(error).removeprefix(f"'{name}' op ")
                 raise InvalidModuleError(f"'{name}' op {message}", describe(op.location)) from None
@@ -103,6 +113,9 @@ def _verify_op(op: ir.OpView, name: str, check_call: CallCheck | None) -> None:
         return
     if name in ("narrow.convert", "narrow.bitcast_convert"):
         _check_narrow_cast(op)
+        return
+    if name.startswith(SIZED):
+        check_sized_op(op)
         return
     if name not in SPECS:
         nearest = difflib.get_close_matches(name, SPECS, 1)
@@ -186,14 +199,20 @@ def _check_attribute(op: ir.OpView, declared: Attribute) -> None:
         holds = _holds_data_of_result(op, name)
         check(holds, "`{}` must be a dense attribute of the result's type", name)
         return
-    fits = isinstance(op.attributes[name], _ATTRIBUTE_CLASSES[declared.kind])
+    fits = _is_of_kind(op.attributes[name], declared.kind)
     if fits and declared.kind == "int_lists":
-        fits = all(isinstance(row, ir.DenseI64ArrayAttr) for row in op.attributes[name])
+        fits = all(_is_of_kind(row, "ints") for row in op.attributes[name])
     check(fits, "`{}` must be an attribute of kind {}", name, declared.kind)
     if declared.kind == "dtype":
         check(attr(op, name) in dtypes.MLX_DTYPES, "`{}` must be a type that MLX has", name)
     if declared.choices:
         check(attr(op, name) in declared.choices, "`{}` must be one of {}", name, declared.choices)
+
+
+def _is_of_kind(attribute: ir.Attribute, kind: str) -> bool:
+    if (size := size_of(attribute)) is not None:
+        return kind == ("ints" if isinstance(size, tuple) else "int")
+    return isinstance(attribute, _ATTRIBUTE_CLASSES[kind])
 
 
 def _check_order(block: ir.Block) -> None:
@@ -231,6 +250,8 @@ def _check_control_flow(op: ir.OpView, operands: list[Typed], results: list[Tens
     if op.name == "mlx.switch":
         check(carried[0].shape == (), "needs a scalar index")
         signatures = [([], results)] * len(op.regions)
+    elif op.name == "mlx.if":
+        signatures = [([], results)] * 2
     elif op.name == "mlx.for":
         signatures = [_for_signature(op, operands, results)]
     else:

@@ -7,7 +7,9 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from ..ir.ops import attr
+from ..ir.sizes import larger, proven
 from ..ir.types import type_of
+from .access import attributes_of
 
 
 class Window(NamedTuple):
@@ -30,11 +32,11 @@ class Window(NamedTuple):
     def places(self, length: int) -> int:
         """The number of places that the window takes on an axis of this length."""
         padded = self.padded(length)
-        return (padded - self.span) // self.stride + 1 if padded >= max(self.span, 1) else 0
+        return 0 if proven(-padded) else larger((padded - self.span) // self.stride + 1, 0)
 
 
 def _dilated(length: int, dilation: int) -> int:
-    return (length - 1) * dilation + 1 if length else 0
+    return length + larger(length - 1, 0) * (dilation - 1)
 
 
 def windows_of(op: ir.OpView, sizes: Sequence[int] | None = None) -> list[Window]:
@@ -54,7 +56,7 @@ def call_windows(op: ir.OpView) -> list[Window]:
     """The windows of an mlx.conv_general."""
     sizes = type_of(op.operands[1]).shape[1:-1]
     dilations = attr(op, "kernel_dilation"), attr(op, "input_dilation")
-    return list(map(Window, sizes, attr(op, "stride"), *attr(op, "padding"), *dilations))
+    return list(map(Window, sizes, attr(op, "stride"), *attributes_of(op)["padding"], *dilations))
 
 
 def pool_windows(rank: int, **geometry: Sequence[int] | None) -> list[Window]:

@@ -12,11 +12,14 @@ from jaxlib.mlir.dialects import stablehlo
 from jaxlib.mlir.passmanager import PassManager
 
 from ..errors import InvalidModuleError
-from . import bindings
+from . import bindings, sizes
 from .locations import describe
 from .scripts import scripts_set_aside
 from .symbols import erase_unused_functions
 from .types import forget_cached_types
+
+# On a module: what its symbolic sizes satisfy.
+CONSTRAINTS = "mps.constraints"
 
 
 @functools.cache
@@ -86,11 +89,19 @@ def blaming_the_module() -> Iterator[None]:
         raise InvalidModuleError("a name or a string is not valid UTF-8") from None
 
 
+def constraints_of(module: ir.Module) -> list[int]:
+    """Sizes that are at least 0 whenever the module runs."""
+    attributes = module.operation.attributes
+    texts = attributes[CONSTRAINTS] if CONSTRAINTS in attributes else ()  # noqa: SIM401
+    return [sizes.parse(text.value) for text in texts]
+
+
 @contextlib.contextmanager
 def working_on(module: ir.Module) -> Iterator[None]:
     """Makes the module's context current, so that ops, types and attributes can be built."""
+    facts = sizes.given(functools.partial(constraints_of, module))
     try:
-        with module.context, ir.Location.unknown(), blaming_the_module():
+        with module.context, ir.Location.unknown(), blaming_the_module(), facts:
             yield
     finally:
         forget_cached_types()

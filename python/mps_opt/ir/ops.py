@@ -1,17 +1,20 @@
 """Reading and walking ops."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
+import numpy as np
 from jaxlib.mlir import ir
 
 from ..errors import InvalidModuleError
-from . import dtypes
+from . import dtypes, sizes
 from .locations import describe
 from .types import TensorType, type_of
 
 # On an argument or a result of a lowered function: the narrow type that its bytes store.
 DECLARED_DTYPE = "mlx.declared_dtype"
+# Starts the name of a StableHLO op, or of an attribute of one, that has symbolic sizes.
+SIZED = "sized."
 
 _ARRAYS = ir.DenseI64ArrayAttr, ir.DenseI32ArrayAttr, ir.DenseBoolArrayAttr
 _SCALARS = ir.BoolAttr, ir.IntegerAttr, ir.FloatAttr, ir.StringAttr
@@ -136,7 +139,7 @@ def attr(op: ir.OpView, name: str, default: Any = None) -> Any:
     Other attributes come back as they are.
     """
     attributes = op.attributes
-    if name not in attributes:
+    if name not in attributes and (name := SIZED + name) not in attributes:
         return default
     attribute = attributes[name]
     if isinstance(attribute, _ARRAYS):
@@ -146,7 +149,33 @@ def attr(op: ir.OpView, name: str, default: Any = None) -> Any:
         return attribute.value
     if isinstance(attribute, ir.TypeAttr):
         return dtypes.BY_MLIR_NAME.get(str(attribute.value), attribute)
-    return attribute
+    return attribute if (size := size_of(attribute)) is None else size
+
+
+def size_of(attribute: ir.Attribute) -> Any:
+    """The symbolic size, or the tuple with one, that an attribute holds."""
+    if isinstance(attribute, ir.OpaqueAttr) and attribute.dialect_namespace == "mps":
+        return sizes.parse(attribute.data.decode().removeprefix('size<"').removesuffix('">'))
+    return None
+
+
+def size_attribute(value: int | Sequence[int]) -> ir.Attribute:
+    """An integer or a list of them, any of which may be symbolic."""
+    if isinstance(value, sizes.Size):
+        return ir.Attribute.parse(f'#mps.size<"{value}">')
+    if not isinstance(value, Sequence | np.ndarray):
+        return ir.IntegerAttr.get(ir.IntegerType.get_signless(64), int(value))
+    if not sizes.is_symbolic(value):
+        return ir.DenseI64ArrayAttr.get(value)
+    return ir.Attribute.parse(f'#mps.size<"[{", ".join(map(str, value))}]">')
+
+
+def set_aside(named: dict[str, ir.Attribute]) -> dict[str, ir.Attribute]:
+    """The attributes for a StableHLO op, which would drop a symbolic one under its own name."""
+    return {
+        SIZED + name if type(x) is ir.OpaqueAttr and "." not in name else name: x
+        for name, x in named.items()
+    }
 
 
 def attributes(op: ir.OpView) -> dict[str, ir.Attribute]:

@@ -1,4 +1,4 @@
-"""Static tensor types, as plain Python values."""
+"""Tensor types, as plain Python values. A size in a shape may be symbolic: see sizes.py."""
 
 import math
 from typing import Any, NamedTuple, Self
@@ -6,8 +6,8 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 from jaxlib.mlir import ir
 
-from ..errors import UnsupportedError
-from . import dtypes
+from ..errors import NotAStaticTensorError as NotAStaticTensorError
+from . import dtypes, sizes
 
 Shape = tuple[int, ...]
 
@@ -20,11 +20,10 @@ class TensorType(NamedTuple):
     dtype: np.dtype
 
     def __str__(self) -> str:
-        return f"tensor<{''.join(f'{n}x' for n in self.shape)}{dtypes.MLIR_NAMES[self.dtype]}>"
-
-
-class NotAStaticTensorError(UnsupportedError):
-    """A token, a tuple, a dynamic shape or a quantized type, where a plain tensor is needed."""
+        axes = "".join("?x" if isinstance(n, sizes.Size) else f"{n}x" for n in self.shape)
+        named = ", ".join(str(n) for n in self.shape if isinstance(n, sizes.Size))
+        encoding = f', "{named}"' if named else ""
+        return f"tensor<{axes}{dtypes.MLIR_NAMES[self.dtype]}{encoding}>"
 
 
 _caches: list[dict[Any, Any]] = []
@@ -51,16 +50,33 @@ _to_mlir: dict[tuple[ir.Context, TensorType], ir.Type] = pass_cache()
 def from_mlir(mlir_type: ir.Type) -> TensorType:
     known = _from_mlir.get(mlir_type)
     if known is None:
-        if not (isinstance(mlir_type, ir.RankedTensorType) and mlir_type.has_static_shape):
+        if (shape := _shape_of(mlir_type)) is None:
             raise NotAStaticTensorError(f"{mlir_type} is not a tensor with a static shape")
         dtype = dtypes.BY_MLIR_NAME.get(str(mlir_type.element_type))
         if dtype is None:
             raise NotAStaticTensorError(f"the element type of {mlir_type} is not supported")
-        shape = tuple(mlir_type.shape)
-        if len(shape) > _MAX_RANK or math.prod(filter(None, shape)) > _MAX_ELEMENTS:
+        fixed = (size for size in mlir_type.shape if size > 0)
+        if len(shape) > _MAX_RANK or math.prod(fixed) > _MAX_ELEMENTS:
             raise NotAStaticTensorError(f"{mlir_type} is larger than any array can be")
         known = _from_mlir[mlir_type] = TensorType(shape, dtype)
     return known
+
+
+def _shape_of(mlir_type: ir.Type) -> Shape | None:
+    if not isinstance(mlir_type, ir.RankedTensorType):
+        return None
+    shape = tuple(mlir_type.shape)
+    if mlir_type.has_static_shape:
+        return shape
+    if not isinstance(encoding := mlir_type.encoding, ir.StringAttr):
+        return None
+    try:
+        named = list(sizes.parse(f"[{encoding.value}]"))
+    except ValueError:
+        return None
+    if len(named) != sum(size < 0 for size in shape):
+        return None
+    return tuple(named.pop(0) if size < 0 else size for size in shape)
 
 
 def to_mlir(tensor_type: TensorType) -> ir.Type:

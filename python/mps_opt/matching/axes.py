@@ -13,6 +13,7 @@ from collections.abc import Collection, Iterable, Sequence
 import numpy as np
 
 from ..dialects.hlo import Tensor
+from ..ir.sizes import divides
 
 
 class Axis:
@@ -78,10 +79,10 @@ def regroup(dims: Layout, shape: Sequence[int]) -> tuple[Dim, ...] | None:
     regrouped = []
     for size in shape:
         dim = []
-        while size > 1:
+        while size != 1:
             axis = pending.pop()
-            if size % axis.size:
-                if axis.size % size:
+            if not divides(axis.size, size):
+                if not divides(size, axis.size):
                     return None
                 axis, minor = axis.split(size)
                 pending.append(minor)
@@ -99,8 +100,8 @@ def identify(inner: Dim, outer: Dim, binder: object) -> bool:
         if a is not b:
             if binder is None or a.binder is not binder or b.binder is binder:
                 return False
-            small, large = (a, b) if a.size < b.size else (b, a)
-            if large.size % small.size:
+            small, large = (a, b) if divides(a.size, b.size) else (b, a)
+            if not divides(small.size, large.size):
                 return False
             if a.size == b.size:
                 a.parts = (b,)

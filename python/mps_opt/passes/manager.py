@@ -8,6 +8,7 @@ from jaxlib.mlir import ir
 
 from ..ir import dumps
 from ..ir.context import run_native, working_on
+from ..ir.symbolic import close_sized_ops, open_sized_ops
 from ..registry import named_function
 from ..rewrite.report import Report
 from ..targets.legality import verify
@@ -53,6 +54,7 @@ def run_step(flag: str, module: ir.Module, report: Report, **options: Any) -> No
     with _running(flag, module, report, options) as changed:
         if changed:
             dumps.dump_module(module, flag)
+    open_sized_ops(module)
 
 
 @contextlib.contextmanager
@@ -70,5 +72,7 @@ def _running(
             spec = PASSES[flag]
             defaults = {option.name.replace("-", "_"): option.default for option in spec.options}
             function = named_function(__package__, spec.implementation)
+            open_sized_ops(module)
             changed = function(module, report, **(defaults | options))
+            close_sized_ops(module)
         yield changed is not False

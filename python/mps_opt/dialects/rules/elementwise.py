@@ -15,6 +15,12 @@ def dense_value(*, value: np.ndarray) -> TensorType:
 
 
 @type_rule
+def size_value(*, value: int, dtype: np.dtype) -> TensorType:
+    check(dtype in (dtypes.I32, dtypes.I64), "gives i32 or i64, not {}", dtype)
+    return TensorType((), dtype)
+
+
+@type_rule
 def arange(*, stop: int, dtype: np.dtype) -> TensorType:
     check(stop >= 0, "cannot count up to {}", stop)
     return TensorType((stop,), dtype)

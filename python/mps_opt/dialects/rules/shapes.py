@@ -3,6 +3,8 @@
 import math
 from collections.abc import Sequence
 
+from ...ir.sizes import proven
+from ...ir.spans import Span
 from ...ir.types import Shape, TensorType, Typed
 from . import check, type_rule
 from .common import check_axes, check_broadcasts_to, check_same_dtype
@@ -16,7 +18,8 @@ def broadcast_to(x: Typed, *, shape: Shape) -> TensorType:
 
 @type_rule
 def reshape(x: Typed, *, shape: Shape) -> TensorType:
-    check(math.prod(shape) == x.size, "cannot reshape {} to {}", x.shape, shape)
+    gap = math.prod(shape) - x.size
+    check(proven(gap) and proven(-gap), "cannot reshape {} to {}", x.shape, shape)
     return TensorType(shape, x.dtype)
 
 
@@ -30,11 +33,12 @@ def transpose(x: Typed, *, axes: Shape) -> TensorType:
 def getitem(x: Typed, *, starts: Shape, stops: Shape, steps: Shape) -> TensorType:
     check(len(starts) == len(stops) == len(steps) == x.ndim, "needs one range per axis")
     check(0 not in steps, "has a step of 0")
-    ranges = list(map(range, starts, stops, steps))
-    for taken, size in zip(ranges, x.shape, strict=True):
-        inside = not taken or (0 <= taken[0] < size and 0 <= taken[-1] < size)
-        check(inside, "{} leaves an axis of size {}", taken, size)
-    return TensorType(tuple(map(len, ranges)), x.dtype)
+    spans = list(map(Span, starts, stops, steps))
+    for taken, size in zip(spans, x.shape, strict=True):
+        inside = taken.is_within(size) or not taken.length
+        inside = inside or (0 <= taken.start < size and 0 <= taken.last < size)
+        check(inside, "range{} leaves an axis of size {}", taken[:2] if taken.step == 1 else (*taken,), size)
+    return TensorType(tuple(span.length for span in spans), x.dtype)
 
 
 @type_rule
@@ -52,7 +56,7 @@ def concatenate(arrays: Sequence[Typed], *, axis: int) -> TensorType:
 @type_rule
 def as_strided(x: Typed, *, shape: Shape, strides: Shape, offset: int) -> TensorType:
     check(len(shape) == len(strides), "needs one stride per axis")
-    check(min((*shape, *strides, offset)) >= 0, "has a negative size, stride or offset")
+    check(all(n >= 0 for n in (*shape, *strides, offset)), "has a negative size, stride or offset")
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     check(0 in shape or last < x.size, "reads element {} of {}", last, x.size)
     return TensorType(shape, x.dtype)
@@ -63,7 +67,7 @@ def pad(x: Typed, fill: Typed, *, pad_width: Sequence[Shape]) -> TensorType:
     check_same_dtype(x, fill)
     check(fill.ndim == 0, "needs a scalar to pad with")
     check([len(pair) for pair in pad_width] == [2] * x.ndim, "needs two widths per axis")
-    check(all(min(pair) >= 0 for pair in pad_width), "has a negative width in {}", pad_width)
+    check(all(n >= 0 for pair in pad_width for n in pair), "has a negative width in {}", pad_width)
     sizes = (size + sum(pair) for size, pair in zip(x.shape, pad_width, strict=True))
     return TensorType(tuple(sizes), x.dtype)
 

@@ -10,6 +10,7 @@ from ...errors import UnsupportedError
 from ...ir.locations import describe
 from ...ir.ops import functions
 from ...ir.scripts import MARKER
+from ...ir.symbolic import has_symbols
 from ...registry import import_submodules
 from ...rewrite.report import Report
 from ...targets.selection import lowered_target
@@ -35,6 +36,7 @@ def lower(module: ir.Module, report: Report, *, target: str, channels_last: bool
         run_step("mlx-legalize", module, report)
         return
     import_submodules(f"{__name__}.ops")
+    run_step("mps-symbolic-shapes", module, report)
     inline(module, report)
     _check_functions(module)
     for flag in _PREPARATION:
@@ -57,7 +59,7 @@ def _check_functions(module: ir.Module) -> None:
             reason = "has no body"
         elif len(function.regions[0].blocks) > 1:
             reason = "has several blocks; write its branches as stablehlo.case or stablehlo.while"
-        elif takes_dynamic_shapes(function):
+        elif takes_dynamic_shapes(function) and not has_symbols(module):
             reason = "takes dynamic shapes; lower it for fixed ones, or run it with mps_opt.compile"
         else:
             continue

@@ -7,6 +7,8 @@ import numpy as np
 
 from ...dialects import mlx
 from ...dialects.array import Array
+from ...ir.sizes import larger, proven, smaller
+from ...ir.spans import Span
 from ...ir.ops import attr, producer
 
 
@@ -22,12 +24,12 @@ def merge_axes(x: Array, groups: Sequence[Sequence[int]]) -> Array:
 
 
 def flip(x: Array, axes: Sequence[int]) -> Array:
-    steps = [-1 if axis in axes and size > 1 else 1 for axis, size in enumerate(x.shape)]
+    steps = [-1 if axis in axes and size != 1 else 1 for axis, size in enumerate(x.shape)]
     earlier = producer(x.value, "mlx.getitem")
     is_whole = earlier is not None and Array(earlier.operands[0]).shape == x.shape
     if is_whole and list(attr(earlier, "steps")) == steps:
         return Array(earlier.operands[0])
-    return x[tuple(slice(None, None, step) for step in steps)] if x.size else x
+    return x[tuple(slice(None, None, step) for step in steps)] if not proven(-x.size) else x
 
 
 def positions(x: Array, axis: int, dtype: np.dtype) -> Array:
@@ -41,17 +43,17 @@ def pad(
 ) -> Array:
     """StableHLO's pad. MLX's has no negative widths and nothing between elements."""
     gaps = interiors or [0] * x.ndim
-    gaps = [gap if size > 1 else 0 for gap, size in zip(gaps, x.shape, strict=True)]
+    gaps = [gap if gap and size > 1 else 0 for gap, size in zip(gaps, x.shape, strict=True)]
     # Spreading leaves a gap after the last element too, which counts towards the high side.
     highs = [high - gap for high, gap in zip(highs, gaps, strict=True)]
     spread = [size * (gap + 1) for size, gap in zip(x.shape, gaps, strict=True)]
     sides = list(zip(spread, lows, highs, strict=True))
-    kept = [range(max(-low, 0), size + min(high, 0)) for size, low, high in sides]
-    if not all(kept):
-        return fill.broadcast_to([max(sum(side), 0) for side in sides])
+    kept = [Span(larger(-low, 0), size + smaller(high, 0)) for size, low, high in sides]
+    if not all(span.length for span in kept):
+        return fill.broadcast_to([larger(sum(side), 0) for side in sides])
     x = _spread(x, fill, gaps)[tuple(slice(r.start, r.stop) for r in kept)]
-    widths = [(max(low, 0), max(high, 0)) for _, low, high in sides]
-    return mlx.pad(x, widths, fill) if any(map(any, widths)) else x
+    widths = [(larger(low, 0), larger(high, 0)) for _, low, high in sides]
+    return mlx.pad(x, widths, fill) if not all(proven(-sum(pair)) for pair in widths) else x
 
 
 def _spread(x: Array, fill: Array, gaps: Sequence[int]) -> Array:

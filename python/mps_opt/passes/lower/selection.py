@@ -20,6 +20,7 @@ from ...dialects import mlx
 from ...dialects.addressing import Addressing, Dimensions
 from ...dialects.array import Array
 from ...ir import dtypes
+from ...ir.sizes import is_symbolic, larger, proven, smaller
 from ...ir.types import Shape, type_of
 from .driver import lowered, range_of
 
@@ -136,7 +137,9 @@ class Selection(NamedTuple):
         for index, axis, width in zip(self.indices, *self.addressing[:2], strict=True):
             size = self.operand[axis]
             start: Array | np.ndarray
-            if isinstance(index.start, np.ndarray):
+            if isinstance(index.start, np.ndarray) and is_symbolic((size, width)):
+                start, inside = _known_at_any_size(index.start, index, size, width)
+            elif isinstance(index.start, np.ndarray):
                 start, inside = _known_in_range(index.start, index.wraps, size, width)
             else:
                 start, inside = _in_range(index.start, index, size, width, may_be_negative)
@@ -202,6 +205,14 @@ def _known_in_range(
     return moved.astype(np.int32), inside
 
 
+def _known_at_any_size(
+    start: np.ndarray, index: Index, size: int, width: int
+) -> tuple[Array | np.ndarray, Array | None]:
+    if start.min() >= 0 and proven(size - width - int(start.max())):
+        return _known_in_range(start, False, int(start.max()) + 1, 1)
+    return _in_range(mlx.constant(np.minimum(start, 2**62), dtypes.I64), index, size, width, False)
+
+
 def _in_range(
     start: Array, index: Index, size: int, width: int, may_be_negative: bool
 ) -> tuple[Array, Array | None]:
@@ -211,12 +222,13 @@ def _in_range(
         first = -size
     elif index.wraps:
         start = mlx.where(start < 0, start + size, start)
-        low, high = min(low + size, 0), max(high, size - 1)
-    if low >= first and high <= last:
+        low, high = smaller(low + size, 0), larger(high, size - 1)
+    above_first, below_last = proven(low - first), proven(last - high)
+    if above_first and below_last:
         return start.astype(dtypes.I32), None
-    if low >= first:
+    if above_first:
         moved = mlx.minimum(start, start.like(last))
-    elif high <= last:
+    elif below_last:
         moved = mlx.maximum(start, start.like(first))
     else:
         moved = mlx.clip(start, start.like(first), start.like(last))

@@ -1,5 +1,7 @@
 """Makes MLX calls legal on a GPU: what it refuses goes to the CPU stream."""
 
+from functools import partial
+
 from jaxlib.mlir import ir
 
 from ...dialects import mlx
@@ -10,6 +12,7 @@ from ...errors import InvalidModuleError, MpsOptError
 from ...ir import dtypes
 from ...ir.locations import describe
 from ...ir.ops import attr, functions, operands, producer, walk
+from ...ir.sizes import in_every_case
 from ...ir.types import TensorType, type_of
 from ...rewrite.report import Report
 from ...targets.legality import gpu_refusal
@@ -56,7 +59,7 @@ def legalize(module: ir.Module, target: Target) -> None:
             continue
         inputs, results = operands(op), list(op.results)
         takes, gives = list(map(type_of, inputs)), list(map(type_of, results))
-        if gpu_refusal(op, takes, gives, target):
+        if any(in_every_case(partial(gpu_refusal, op, takes, gives, target))):
             put_on_cpu(op)
             if any(dtype == dtypes.F64 for _, dtype in takes):
                 on_cpu.update(results)
@@ -86,7 +89,7 @@ def _straighten_operands(op: ir.OpView) -> None:
             is_misread = _is_reversed(x.value)
         else:
             # Rows are taken in the order of memory, which any transpose upstream may have set.
-            is_misread = sum(size > 1 for size in x.shape) > 2
+            is_misread = sum(size != 1 for size in x.shape) > 2
         if is_misread and producer(x.value, "mlx.contiguous") is None:
             with ir.InsertionPoint(op), op.location:
                 op.operands[index] = mlx.contiguous(x).value

@@ -28,6 +28,8 @@ from ...ir.ops import (
     operands,
     producer,
 )
+from ...ir.sizes import is_symbolic
+from ...ir.symbolic import sizes_named_by
 from ...rewrite.report import Report
 from .outline.outline import CONSTANT, erase_unused_constants
 
@@ -164,6 +166,8 @@ def _derive(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> _Derived | None
     if not known or spec is None or not spec.pure or len(op.results) != 1:
         return None
     if not all(x in derived or producer(x, CONSTANT) for x in inputs):
+        return None
+    if is_symbolic(Array(op.result).shape) or sizes_named_by(op):
         return None
     size, source_bytes = _bytes(op.result), sum(each.source_bytes for each in known)
     sources = tuple(dict.fromkeys(i for each in known for i in each.recipe.sources))

@@ -14,7 +14,7 @@ from ...dialects.access import SPECS
 from ...dialects.devices import STREAM
 from ...errors import InvalidModuleError
 from ...ir.locations import describe
-from ...ir.ops import attr, body
+from ...ir.ops import attr, blocks, body
 
 # mx.compile recurses along the graph, and overflows the stack somewhere above 30,000 ops in a row.
 MAX_TRACED_CALLS = 20_000
@@ -69,7 +69,10 @@ class Tracer:
         return self._region_ops[op]
 
     def _region_op(self, op: ir.OpView) -> Trace:
-        if op.name != "mlx.for" or attr(op, "steps") is None:
+        if op.name == "mlx.if":  # Sizes are known while tracing.
+            calls, traceable, nesting = zip(*map(self.block, blocks(op)), strict=True)
+            return Trace(max(calls), all(traceable), max(nesting))
+        if op.name != "mlx.for" or not isinstance(attr(op, "steps"), int):
             return Trace(CALLS_PER_EVALUATION, False)
         steps, step = attr(op, "steps"), self.block(body(op))
         calls = steps * (step.calls + 1)

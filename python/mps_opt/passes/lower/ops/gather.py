@@ -1,5 +1,6 @@
 """Lowerings of gather and dynamic_slice."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -127,7 +128,7 @@ def _take_along_axis(x: Array, selection: Selection, axis: int, window: Window) 
     free = [dim for dim in range(start.ndim) if dim not in batch.values()]
     order = [dim for a in range(x.ndim) for dim in (free if a == axis else [batch[a]])]
     lined_up = [start.shape[batch[a]] if a in batch else 1 for a in range(x.ndim)]
-    lined_up[axis] = start.size // int(np.prod(lined_up))
+    lined_up[axis] = start.size // math.prod(lined_up)
     taken = mlx.take_along_axis(x, start.transpose(order).reshape(lined_up), axis)
     split = [start.shape[dim] if dim in free else selection.positions[dim] for dim in order]
     return taken.reshape(split).transpose([order.index(dim) for dim in range(start.ndim)])

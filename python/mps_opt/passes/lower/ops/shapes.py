@@ -1,5 +1,6 @@
 """Lowerings of ops that create or move elements."""
 
+import numpy as np
 from jaxlib.mlir import ir
 
 from ....dialects import mlx
@@ -7,6 +8,7 @@ from ....dialects.array import Array
 from ....ir import dtypes
 from ....ir.constants import read_constant
 from ....ir.ops import attr
+from ....ir.sizes import proven
 from ....ir.types import type_of
 from .. import layout
 from ..driver import lowers
@@ -17,6 +19,11 @@ def constant(op: ir.OpView) -> Array:
     value = read_constant(op)
     is_splat = value.size > 0 and not any(value.strides)
     return mlx.constant(value.flat[0] if is_splat else value, value.dtype)
+
+
+@lowers("mps.size")
+def size(*, value: int, dtype: np.dtype) -> Array:
+    return mlx.constant(value, dtype)
 
 
 @lowers("stablehlo.iota")
@@ -64,7 +71,7 @@ def static_slice(op: ir.OpView, x: Array) -> Array:
 @lowers("stablehlo.concatenate")
 def concatenate(op: ir.OpView, *arrays: Array) -> Array:
     axis = attr(op, "dimension")
-    parts = [x for x in arrays if x.shape[axis]] or [arrays[0]]
+    parts = [x for x in arrays if not proven(-x.shape[axis])] or [arrays[0]]
     return mlx.concatenate(parts, axis) if len(parts) > 1 else parts[0]
 
 

@@ -25,6 +25,7 @@ EVALUATE_EVERY = "mlx.evaluate_every"
 
 # Python allows 20 nested blocks, and a reader far fewer.
 MAX_NESTING = 3
+_BRANCHES = ("mlx.if", "mlx.switch")
 
 
 def partition(module: ir.Module, report: Report) -> bool:
@@ -85,5 +86,5 @@ class _Partitioner:
             function, depth = self._outliner.extract(function, "nested", [op]), 0
         for index, block in enumerate(blocks(op)):
             is_condition = op.name == "mlx.while" and index == 0
-            name = "branch" if op.name == "mlx.switch" else "go_on" if is_condition else "loop_step"
+            name = "branch" if op.name in _BRANCHES else "go_on" if is_condition else "loop_step"
             self._split(function, block, name, depth + 1)

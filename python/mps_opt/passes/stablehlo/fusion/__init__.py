@@ -9,6 +9,7 @@ from ....rewrite.report import Report
 from ...patterns import patterns_in
 from ..full_precision import note_full_precision
 from ..simplify import canonicalize
+from ..symbolic import name_sizes_if_possible
 from .notes import kernel_notes
 
 
@@ -21,6 +22,7 @@ def fuse_with(
     module: ir.Module, patterns: Sequence[Pattern], report: Report, *, tidy: bool = True
 ) -> None:
     """Without `tidy`, canonicalising the result is left to the next pass."""
+    name_sizes_if_possible(module, report)
     note_full_precision(module, report)
     canonicalize(module, report)
     changed = False

@@ -5,13 +5,15 @@ import math
 import numpy as np
 from jaxlib.mlir import ir
 
+from ....analysis.arithmetic import ELEMENTWISE
 from ....analysis.evaluate import compact, evaluate, evaluate_op
 from ....analysis.ranges import value_range
 from ....dialects import hlo
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
-from ....ir.ops import operands, producer
-from ....ir.types import type_of
+from ....ir.ops import attributes, operands, producer
+from ....ir.sizes import is_symbolic
+from ....ir.types import Shape, type_of
 from .natives import is_splat
 
 # The smallest group of weights that MLX quantises.
@@ -21,7 +23,7 @@ _SMALLEST_QUANTISED = 32
 def fold_splats(op: ir.OpView) -> Tensor | None:
     if op.name == "stablehlo.broadcast_in_dim":  # Nearly every fold, and it needs no NumPy.
         x, shape = Tensor(op.operands[0]), type_of(op.result).shape
-        if is_splat(x.value) and 0 not in shape:
+        if is_splat(x.value) and not is_symbolic(shape) and 0 not in shape:
             number = x.value.owner.attributes["value"].get_splat_value()
             splat = ir.DenseElementsAttr.get_splat(op.result.type, number)
             return hlo.create("constant", (shape, x.dtype), [], value=splat)
@@ -57,6 +59,9 @@ def _folded(op: ir.OpView, limit: int) -> Tensor | None:
     values = operands(op)
     if not all(producer(_unbroadcast(x), "stablehlo.constant", "stablehlo.iota") for x in values):
         return None
+    shape, dtype = type_of(op.results[0])
+    if is_symbolic(shape):
+        return _folded_at_any_size(op, shape, dtype)
     known = []
     for value in values:
         if (array := evaluate(value, limit)) is None:
@@ -66,6 +71,19 @@ def _folded(op: ir.OpView, limit: int) -> Tensor | None:
     if result is None or (op.name == "stablehlo.convert" and _widens_weights(known[0], result)):
         return None
     return _materialize(result)
+
+
+def _folded_at_any_size(op: ir.OpView, shape: Shape, dtype: np.dtype) -> Tensor | None:
+    """A splat of a symbolic shape is a scalar that is broadcast."""
+    name, numbers = op.name.removeprefix("stablehlo."), list(map(hlo.splat_value, op.operands))
+    if any(number is None for number in numbers) or name == "broadcast_in_dim":
+        return None
+    if name in ("reshape", "reverse", "slice", "transpose"):
+        return hlo.full(shape, numbers[0], dtype)
+    if name not in (*ELEMENTWISE, "compare", "convert"):
+        return None
+    scalars = [hlo.constant(number, number.dtype) for number in numbers if number is not None]
+    return hlo.create(name, ((), dtype), scalars, **attributes(op)).broadcast_to(shape)
 
 
 def _widens_weights(x: np.ndarray, result: np.ndarray) -> bool:

@@ -95,7 +95,7 @@ def sink_broadcast(op: ir.OpView) -> Tensor | None:
     if len(layouts) != 1:
         return None
     small, dims = layouts.pop()
-    if math.prod(small) >= math.prod(shape):
+    if math.prod(small) == math.prod(shape) or 0 in shape:
         return None
     shrunk = [
         sources[index][0] if number is None else hlo.full(small, number, operands[index].dtype)

@@ -39,6 +39,15 @@ def Mlx_SwitchOp : Mlx_RegionOp<"switch"> {
   let regions = (region VariadicRegion<SizedRegion<1>>:$branches);
 }
 
+def Mlx_IfOp : Mlx_RegionOp<"if"> {
+  let summary = "Runs the first region if a symbolic size is at least 0, and otherwise the second";
+  let description = [{
+    Python decides it from the shapes, so it waits for nothing and `mx.compile` can trace it.
+  }];
+  let arguments = (ins I64Attr:$margin);
+  let regions = (region SizedRegion<1>:$then_region, SizedRegion<1>:$else_region);
+}
+
 def Mlx_YieldOp : Mlx_BaseOp<"yield", "", [Terminator]> {
   let summary = "Ends a region with its results";
   let arguments = (ins Variadic<AnyArray>:$values);

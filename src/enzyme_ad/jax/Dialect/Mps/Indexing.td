@@ -31,3 +31,8 @@ def Mps_ScatterOp : Mps_Op<"scatter", "scatter"> {
                        AddressingArguments, (ins DefaultValuedAttr<BoolAttr, "false">:$clip));
   let results = (outs AnyArray:$result);
 }
+
+def Mps_SizeOp : Mps_Op<"size", "size_value"> {
+  let summary = "A symbolic size, as a scalar";
+  let arguments = (ins I64Attr:$value, TypeAttr:$dtype);
+}
