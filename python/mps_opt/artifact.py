@@ -33,6 +33,8 @@ class Artifact(NamedTuple):
     recipes: Sequence[Recipe] = ()
     # By the names that the source knows them by.
     host_programs: Mapping[str, HostProgram] = {}
+    # Symbolic sizes that must be at least 0.
+    constraints: Sequence[int] = ()
 
     def write(self, file: IO[bytes], key: str) -> None:
         """Writes a zip of JSON and raw bytes. Its checksums reveal damage."""

@@ -14,14 +14,14 @@ from .dialects.devices import TARGET
 from .dialects.verifier import check_dialects
 from .emitter import Program, emit
 from .emitter.host import name_of_region
-from .ir.context import working_on
+from .ir.context import constraints_of, working_on
 from .ir.dumps import dump_module, dump_source
 from .ir.entry import select_entry
 from .ir.locations import describe
 from .ir.ops import attr, declared_types, entry_function, operations
 from .passes.manager import option_names, run_pass
 from .passes.mlx.weights import recipes_of
-from .passes.stablehlo.specialize import is_polymorphic, resolve_inner_shapes
+from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
 from .reading.reader import buffer_of, read_module
 from .reading.sharding import remove_sharding
 from .rewrite.report import Explanation, Report
@@ -85,6 +85,7 @@ PIPELINE: dict[Stage, list[Step]] = {
         Step("mlx-guard-compiled"),
         # Only source that is kept is read often enough to pay for the search.
         Step("mlx-outline-layers", lambda options: options.standalone),
+        Step("mlx-carry-sizes"),
     ],
 }
 
@@ -120,6 +121,8 @@ def run_pipeline(
     # MLX calls that were stored run as they are.
     if settings.optimization_disabled() or (after is None and lowered_target(module)):
         options = options._replace(optimize=False)
+    if has_dynamic_shapes(module):  # XLA would need them fixed.
+        options = options._replace(placement="mlx")
     with compiler_lock:
         # Stored IR may carry marks, but only the caller can say that it will bind those arguments.
         if fixed is not None or (after is None and until == "printable"):
@@ -146,7 +149,7 @@ def explain(
     with compiler_lock:
         if fixed is not None:
             fix_arguments(module, fixed)
-        is_placed = options is not None and _placing(options)
+        is_placed = options is not None and _placing(options) and not has_dynamic_shapes(module)
         target = options.target if options else "auto"
         if is_placed:
             run_pass("mps-place", module, report, target=target, early=True)
@@ -198,6 +201,14 @@ def compile_artifact(
         if key and is_slow and not fixed.were_read:
             disk_cache.write(key, artifact)
     return artifact
+
+
+def compile_for_every_size(module: ir.Module, options: Options, fixed: FixedArguments) -> Artifact:
+    """One program for a module with symbolic shapes, which is left as it is."""
+    with compiler_lock:
+        copy = load(module)
+        artifact = _artifact(copy, translate(copy, options, fixed), len(fixed.by_position))
+        return artifact._replace(constraints=constraints_of(copy))
 
 
 def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact:

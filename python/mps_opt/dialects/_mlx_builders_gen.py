@@ -585,6 +585,11 @@ def sinh(a: Array) -> Array:
     return build('mlx.sinh', Array, (a, ))[0]
 
 
+def size(value: int, dtype: np.dtype) -> Array:
+    'A symbolic size, as a scalar'
+    return build('mlx.size', Array, (value, dtype, ))[0]
+
+
 def slice(a: Array, start_indices: Array, axes: Sequence[int], slice_size: Sequence[int]) -> Array:
     'Calls `mx.slice`'
     return build('mlx.slice', Array, (a, start_indices, axes, slice_size, ))[0]

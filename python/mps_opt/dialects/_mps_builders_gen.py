@@ -140,6 +140,11 @@ def silu(x: Tensor) -> Tensor:
     return build('mps.silu', Tensor, (x, ))[0]
 
 
+def size(value: int, dtype: np.dtype) -> list[Tensor]:
+    'A symbolic size, as a scalar'
+    return build('mps.size', Tensor, (value, dtype, ))
+
+
 def softmax(x: Tensor, axis: int) -> Tensor:
     'exp(x - max(x)) / sum(exp(x - max(x))) along one axis'
     return build('mps.softmax', Tensor, (x, axis, ))[0]

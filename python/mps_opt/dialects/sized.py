@@ -37,7 +37,9 @@ def check_symbols(module: ir.Module, *, everywhere: bool) -> None:
         for where in functions(module).values():
             arrays = (x for x in body(where).arguments if isinstance(x.type, ir.ShapedType))
             if is_public(where):
-                unknown |= set(declared) - {x.symbol for x in solve([type_of(x).shape for x in arrays])}
+                unknown |= set(declared) - {
+                    x.symbol for x in solve([type_of(x).shape for x in arrays])
+                }
     except (AttributeError, IndexError, TypeError, ValueError) as error:
         message = f"`{SYMBOLS}`, `{CONSTRAINTS}` or a size is malformed: {error}"
         raise InvalidModuleError(message, describe(where.location)) from None

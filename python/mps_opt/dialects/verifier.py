@@ -8,17 +8,16 @@ from itertools import takewhile
 from jaxlib.mlir import ir
 
 from ..errors import InvalidModuleError
-from ..ir import dtypes
+from ..ir import dtypes, sizes
 from ..ir.context import blaming_the_module
 from ..ir.locations import describe
-from ..ir.ops import attr, SIZED, blocks, operations, size_of, terminator
-from ..ir import sizes
+from ..ir.ops import SIZED, attr, blocks, operations, size_of, terminator
 from ..ir.symbolic import assumptions_at, has_symbols
-from .sized import check_sized_op, check_symbols
 from ..ir.types import NotAStaticTensorError, TensorType, Typed, type_of
 from .access import SEGMENT_SIZES, SPECS, attributes_of, group_operands, segment_sizes
 from .devices import CPU_STREAM, STREAM
 from .rules import RuleError, check, check_element_types, result_types
+from .sized import check_sized_op, check_symbols
 from .spec import Attribute, OpSpec
 from .transform import verify_transform_op
 

@@ -9,6 +9,7 @@ from ..dialects.access import group_operands
 from ..dialects.devices import STREAM
 from ..ir import dtypes
 from ..ir.ops import attr, blocks, body, producer, terminator
+from ..ir.sizes import condition, proven
 from ..ir.types import type_of
 from ..passes.mlx.outline.partition import EVALUATE_EVERY
 from .names import COUNTERS, name_for_type
@@ -27,7 +28,10 @@ ON_CPU = "with mx.stream(mx.cpu)"
 def write_for(scope: Scope, op: ir.OpView, write_block: BlockWriter) -> None:
     inits, xs, count = group_operands(op, list(op.operands))
     steps, period, results = attr(op, "steps"), attr(op, EVALUATE_EVERY), list(op.results)
-    arguments, is_chunked = list(body(op).arguments), (steps or 0) > ROWS_PER_CHUNK
+    arguments, is_chunked = (
+        list(body(op).arguments),
+        not proven(ROWS_PER_CHUNK - (0 if steps is None else steps)),
+    )
     stream = ", stream=mx.cpu" * (STREAM in op.attributes)
     state = _enter_loop(scope, inits)
     lists = [scope.new_name("rows") for _ in results[len(inits) :]]
@@ -115,7 +119,23 @@ def write_switch(scope: Scope, op: ir.OpView, write_block: BlockWriter) -> None:
     _bind(scope, op.results, names)
 
 
-WRITERS = {"mlx.for": write_for, "mlx.while": write_while, "mlx.switch": write_switch}
+def write_if(scope: Scope, op: ir.OpView, write_block: BlockWriter) -> None:
+    scope.spill_all()
+    names = [scope.new_name(name_for_type(type_of(result))) for result in op.results]
+    headers = f"if {condition(attr(op, 'margin'))}", "else"
+    with _holding(scope, names), scope.region():
+        for header, branch in zip(headers, blocks(op), strict=True):
+            with scope.indented(header):
+                _update(scope, names, _write_body(scope, branch, names, write_block))
+    _bind(scope, op.results, names)
+
+
+WRITERS = {
+    "mlx.for": write_for,
+    "mlx.if": write_if,
+    "mlx.while": write_while,
+    "mlx.switch": write_switch,
+}
 
 
 def _enter_loop(scope: Scope, inits: Sequence[ir.Value]) -> list[str]:

@@ -12,7 +12,8 @@ from ..dialects.devices import STREAM
 from ..dialects.spec import OpSpec
 from ..errors import UnsupportedError
 from ..ir.locations import describe
-from ..ir.ops import attr, operands
+from ..ir.ops import attr, body, is_public, operands
+from ..ir.symbolic import symbols_in
 from ..passes.mlx.outline.outline import CONSTANT
 from ..passes.mlx.outline.partition import COMPILE
 from .constants import Constants, weak_scalar
@@ -21,6 +22,7 @@ from .layers import carried_results, write_loop
 from .names import Names
 from .printers import PRINTERS, expression
 from .scope import Expression, Scope
+from .sizes import write_sizes
 from .syntax import LINE_WIDTH, Code
 
 # The part of a line that is left for the variable's name and the shape.
@@ -77,9 +79,16 @@ class FunctionWriter:
         self.scope = Scope(shared.names, is_polished=shared.is_standalone)
         self._shared = shared
         self._scalars: dict[ir.Value, Code] = {}
+        self._function = function
+        for symbol in symbols_in(function.operation.parent):
+            self.scope.names.take(symbol)
 
     def block(self, block: ir.Block) -> Sequence[ir.Value]:
         """Writes all but the last op, and returns that one's operands, ready to be read."""
+        module = self._function.operation.parent
+        if block == body(self._function) and symbols_in(module):
+            checks = self._shared.is_standalone and is_public(self._function)
+            write_sizes(self.scope, self._function, checks=checks)
         *ops, end = block.operations
         for function, group in groupby(ops, _called):
             if function is not None:

@@ -1,7 +1,7 @@
 """Writes the functions of lowered modules as one Python module."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from jaxlib.mlir import ir
 
@@ -12,6 +12,7 @@ from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place
 from .names import identifier, parameter_name
 from .scope import Expression
+from .sizes import make_symbols_identifiers
 from .syntax import INDENT, Code, lines_of
 
 # With more, `main` knows its arguments by number.
@@ -47,7 +48,9 @@ class ModuleWriter:
         self._functions: list[str] = []
         self._names: dict[str, str] = {}
 
-    def begin(self, module: ir.Module, prefix: str = "") -> FunctionWriter:
+    def begin(
+        self, module: ir.Module, prefix: str = "", parameters: Collection[str] = ()
+    ) -> FunctionWriter:
         """Names the functions of `module`, and returns a writer for the entry function."""
         entry = entry_function(module)
         target = lowered_target(module)
@@ -55,6 +58,7 @@ class ModuleWriter:
             self._configuration = _NO_TF32
         callees = [name for name, function in functions(module).items() if function != entry]
         self._names = {name: self.shared.names.take(identifier(prefix + name)) for name in callees}
+        make_symbols_identifiers(module, self.shared.names, parameters)
         return FunctionWriter(self.shared, entry)
 
     def write_callees(self, module: ir.Module, places: Places) -> None:

@@ -8,6 +8,7 @@ from jaxlib.mlir import ir
 
 from ..dialects.access import attributes_of, group_operands
 from ..dialects.spec import Attribute, OpSpec
+from ..ir.sizes import identical, is_symbolic
 from ..ir.types import Shape, type_of
 from .syntax import Code, atom, list_of, literal, operation, tuple_of
 
@@ -107,6 +108,8 @@ def getitem(op: ir.OpView, a: Code, *, starts: Shape, stops: Shape, steps: Shape
 
 
 def _slice(start: int, stop: int, step: int, size: int) -> str:
+    if is_symbolic((start, stop, size)):
+        return _symbolic_slice(start, stop, step, size)
     if not range(start, stop, step):
         return ":0"
     if (stop, step) == (start + 1, 1) and size > 1:
@@ -114,6 +117,19 @@ def _slice(start: int, stop: int, step: int, size: int) -> str:
     first, last = (0, size) if step > 0 else (size - 1, -1)
     bounds = f"{'' if start == first else start}:{'' if stop == last or stop < 0 else stop}"
     return bounds if step == 1 else f"{bounds}:{step}"
+
+
+def _symbolic_slice(start: int, stop: int, step: int, size: int) -> str:
+    def bound(index: int, default: int) -> str:
+        if identical(index, default):
+            return ""
+        back = index - size
+        is_near_end = is_symbolic([index]) and not is_symbolic([back]) and back < 0
+        return str(back if is_near_end else index)
+
+    first, last = (0, size) if step > 0 else (size - 1, -1)
+    ends = [bound(start, first), bound(stop, last), *[str(step)] * (step != 1)]
+    return (" : " if any(" " in end for end in ends) else ":").join(ends).strip()
 
 
 @prints("mlx.index")

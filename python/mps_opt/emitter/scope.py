@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
+from ..ir.sizes import typical
 from ..ir.types import TensorType, type_of
 from .constants import short_name
 from .names import Names, name_for_type, name_for_value
@@ -104,7 +105,7 @@ class Scope:
     def bind(self, value: ir.Value, name: str, *, is_borrowed: bool = False) -> None:
         """Records that `name` now holds `value`. Deleting a borrowed array would free nothing."""
         shape, dtype = type_of(value)
-        is_large = not is_borrowed and math.prod(shape) * dtype.itemsize >= LARGE_BYTES
+        is_large = not is_borrowed and typical(math.prod(shape)) * dtype.itemsize >= LARGE_BYTES
         variable = Variable(name, use_count(value), self.depth, is_large)
         self.terms[value] = Expression(Code(name), (variable,))
         self._live.add(name)

@@ -27,21 +27,27 @@ WEIGHTS_FILE = "weights.safetensors"
 _DOCSTRING = '"""A JAX program, compiled to MLX by mps-opt."""'
 
 _CHECK = '''
-def _check(expected, given, name=""):
+def _check(expected, given, sizes, name=""):
     """The code holds for these shapes and dtypes only, and MLX checks no index."""
     if isinstance(expected, str):
         found = type(given).__name__
         if isinstance(given, mx.array):
             found = f"{given.dtype}{list(given.shape)}".removeprefix("mlx.core.")
-        if found != expected:
-            raise TypeError(f"{name} must be an MLX array {expected}, not {found}")
+            dtype, _, shape = expected[:-1].partition("[")
+            axes = shape.split(", ") if shape else []
+            pairs = zip(axes, given.shape, strict=False)
+            wanted = [int(a) if a.isdigit() else sizes.setdefault(a, n) for a, n in pairs]
+            if found == f"{dtype}{wanted}" and len(axes) == given.ndim:
+                return
+        known = "".join(f", with {size} = {n}" for size, n in sizes.items())
+        raise TypeError(f"{name} must be an MLX array {expected}, not {found}{known}")
     elif isinstance(expected, dict):
         for key, child in expected.items():
-            _check(child, given[key], f"{name}[{key!r}]" if name else key)
+            _check(child, given[key], sizes, f"{name}[{key!r}]" if name else key)
     elif expected:
         if len(given) != len(expected):
             raise TypeError(f"{name} must have {len(expected)} items, not {len(given)}")
-        _check(dict(enumerate(expected)), given, name)
+        _check(dict(enumerate(expected)), given, sizes, name)
 '''
 
 _FILLED = '''
@@ -147,7 +153,7 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
     for given, tree in entry.parameters:
         for path, number in leaves(tree):
             _locate(arguments[number], (given, *path))
-    function = writer.begin(entry.module, prefix)
+    function = writer.begin(entry.module, prefix, [identifier(x) for x, _ in entry.parameters])
     scope = function.scope
     places: Places = {
         argument: Place(f"weights[{string(key)}]", None)
@@ -181,7 +187,7 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
         ]
     if arguments:
         writer.shared.helpers[_CHECK] = None
-        scope.write(f"_check({_signature_name(name)}, locals())")
+        scope.write(f"_check({_signature_name(name)}, locals(), {{}})")
     for root, (given, _) in zip(signature, entry.parameters, strict=True):
         if given in entry.statics:
             _write_static_check(scope, root, entry.statics[given])
@@ -211,7 +217,8 @@ def _locate(argument: ir.Value, path: Path) -> None:
 
 
 def _described(tensor_type: TensorType) -> str:
-    return f"{tensor_type.dtype.name}{list(tensor_type.shape)}"
+    sizes = (str(size).replace(", ", ",") for size in tensor_type.shape)
+    return f"{tensor_type.dtype.name}[{', '.join(sizes)}]"
 
 
 def _write_main(writer: ModuleWriter, name: str, entry: Entry) -> None:

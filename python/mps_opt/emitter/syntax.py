@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from ..ir import dtypes
+from ..ir.sizes import Size
 
 LINE_WIDTH = 88
 INDENT = "    "
@@ -85,7 +86,7 @@ def literal(value: Any) -> str:
         return string(value)
     if isinstance(value, float):
         return repr(value).replace("inf", "mx.inf").replace("nan", "mx.nan").replace("e+", "e")
-    if value is None or isinstance(value, int):
+    if value is None or isinstance(value, int | Size):
         return repr(value)
     raise TypeError(f"{type(value).__name__} has no literal")
 

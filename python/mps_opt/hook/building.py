@@ -9,8 +9,8 @@ from jaxlib.mlir import ir
 
 from .. import settings
 from ..artifact import Artifact
-from ..compiler import Options, compile_artifact, compiler_lock
-from ..errors import MpsOptError
+from ..compiler import Options, compile_artifact, compile_for_every_size, compiler_lock
+from ..errors import MpsOptError, UnsupportedError
 from ..ir.ops import body, entry_function
 from ..ir.types import TensorType
 from ..passes.stablehlo.specialize import specialize
@@ -46,16 +46,24 @@ class PlacedExecutable(Executable):
 
 
 class PolymorphicExecutable(Executable):
-    """A module with dynamic shapes, compiled once for each set of shapes that it is called with.
+    """A module with dynamic shapes, compiled once for all sizes.
 
-    `source`, `arguments` and `results` describe the latest of these.
+    If it cannot be, `reason` says why, and it is compiled for each set of shapes that it is called
+    with. `source`, `arguments` and `results` then describe the latest of these.
     """
 
     def __init__(self, module: ir.Module, options: Options, host: Host) -> None:
         self._module, self._options, self._host = module, options, host
         self._count = len(body(entry_function(module)).arguments)
+        self._general: Executable | None = None
+        self.reason: UnsupportedError | None = None
+        try:
+            artifact = compile_for_every_size(module, options, host.fixed_arguments())
+            self._general = threads.hosted(Executable, artifact, host, reads=host.constants)
+        except UnsupportedError as error:
+            self.reason = error
         self._by_types: dict[tuple[TensorType, ...], Executable] = {}
-        self._latest: Executable | None = None
+        self._latest = self._general
 
     @property
     def _artifact(self) -> Artifact:  # type: ignore[override]
@@ -78,10 +86,17 @@ class PolymorphicExecutable(Executable):
         return executable
 
     def __call__(self, *arrays: Any) -> list[mx.array]:
+        general = self._general
+        # Specialising serves sizes of 0, and gives the module's own message for other misfits.
+        if general and (self._host.constants or general._signature.admits(arrays)):
+            self._latest = general
+            return general(*arrays)
         return self.specialize(*arrays)(*arrays)
 
     def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         return self(*arrays)
 
     def __repr__(self) -> str:
+        if self._general is not None:
+            return repr(self._general)
         return f"<Executable with dynamic shapes, compiled for {len(self._by_types)} so far>"

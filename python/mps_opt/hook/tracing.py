@@ -14,6 +14,8 @@ from jax.tree_util import GetAttrKey, KeyPath, PyTreeDef
 from jaxlib.mlir import ir
 
 from ..errors import UnsupportedError
+from ..ir.ops import operations
+from ..reading.reader import read_module
 from ..runtime.executable import Host
 from .arguments import (
     NO_OUTER_REFS,
@@ -105,7 +107,9 @@ class Traced:
     def lowering(self) -> Lowering:
         """The module, with debug locations, and closed-over arrays as its leading arguments."""
         hoisted = [i for i, x in enumerate(self.jaxpr.consts) if self._is_hoisted(x)]
-        return lower_jaxpr(self.jaxpr, self.name, hoisted) if hoisted else _lower(self.stage)
+        if hoisted or is_symbolic(self.jaxpr):
+            return lower_jaxpr(self.jaxpr, self.name, hoisted)
+        return _lower(self.stage)
 
     def _is_hoisted(self, constant: Any) -> bool:
         is_large = np.size(constant) > LARGEST_EMBEDDED_CONSTANT
@@ -233,9 +237,33 @@ def lower_jaxpr(jaxpr: Any, name: str, hoisted: Sequence[int] | None = None) -> 
     constants = [jaxpr.consts[i] for i in hoisted]
     call = with_constants_as_arguments(jaxpr, hoisted)
     call.__name__ = name
-    types = map(abstract, [*constants, *jaxpr.in_avals])
-    module, host = _lower(jax.jit(call, keep_unused=True).trace(*types))
+    types, jitted = (
+        list(map(abstract, [*constants, *jaxpr.in_avals])),
+        jax.jit(call, keep_unused=True),
+    )
+    module, host = _lower(jitted.trace(*types))
+    if is_symbolic(jaxpr):
+        if host.callbacks:
+            raise UnsupportedError(f"{name} calls back into Python, which needs fixed shapes")
+        module, host = _exported(jitted, types, module), Host()
     return Lowering(module, host._replace(constants=[*host.constants, *constants]))
+
+
+def is_symbolic(jaxpr: Any) -> bool:
+    return any(jax.export.is_symbolic_dim(size) for x in jaxpr.in_avals for size in x.shape)
+
+
+def _exported(jitted: Any, types: Sequence[Any], lowered: ir.Module) -> ir.Module:
+    """Only an export says how the symbols follow from the shapes, and what they must satisfy."""
+    calls = (op for op in operations(lowered.operation) if op.name == "stablehlo.custom_call")
+    targets = {op.attributes["call_target_name"].value for op in calls}
+    unchecked = list(map(jax.export.DisabledSafetyCheck.custom_call, sorted(targets)))
+    token = _lowering_for_mlx.set(True)
+    try:
+        exported = jax.export.export(jitted, platforms=["cpu"], disabled_checks=unchecked)(*types)
+    finally:
+        _lowering_for_mlx.reset(token)
+    return read_module(exported)
 
 
 def is_lowering_for_mlx() -> bool:

@@ -89,7 +89,7 @@ def blaming_the_module() -> Iterator[None]:
         raise InvalidModuleError("a name or a string is not valid UTF-8") from None
 
 
-def constraints_of(module: ir.Module) -> list[int]:
+def constraints_of(module: ir.Module | ir.Operation) -> list[int]:
     """Sizes that are at least 0 whenever the module runs."""
     attributes = module.operation.attributes
     texts = attributes[CONSTRAINTS] if CONSTRAINTS in attributes else ()  # noqa: SIM401

@@ -33,11 +33,15 @@ def solve(shapes: Sequence[Shape]) -> list[Solution]:
     return list(found.values())
 
 
-def bind(declared: Sequence[Shape], given: Sequence[Shape], margins: Sequence[int]) -> dict[str, int]:
+def bind(
+    declared: Sequence[Shape], given: Sequence[Shape], margins: Sequence[int]
+) -> dict[str, int]:
     """The value of each symbol. Raises ValueError, with the reason, if the shapes do not fit."""
     for index, (ours, theirs) in enumerate(zip(declared, given, strict=True)):
         if len(ours) != len(theirs):
-            raise ValueError(f"argument {index} must have the shape {list(ours)}, not {list(theirs)}")
+            raise ValueError(
+                f"argument {index} must have the shape {list(ours)}, not {list(theirs)}"
+            )
     values: dict[str, int] = {}
     for name, argument, axis, slope, rest in solve(declared):
         values[name] = (given[argument][axis] - sizes.substituted(rest, values)) // slope

@@ -235,7 +235,9 @@ def _quotient(a: int, b: int) -> int:
 
 def _atom(kind: str, a: int, b: int) -> int:
     if kind == "//":
-        text = " // ".join(str(x) if str(x).isidentifier() or str(x).isdigit() else f"({x})" for x in (a, b))
+        text = " // ".join(
+            str(x) if str(x).isidentifier() or str(x).isdigit() else f"({x})" for x in (a, b)
+        )
     elif not isinstance(gap := a - b, Size):
         return a if (gap < 0) == (kind == "min") else b
     else:
@@ -269,6 +271,11 @@ def substituted(size: int, values: Mapping[str, int]) -> int:
         return _OPERATIONS[atom.kind](*(substituted(x, values) for x in atom.operands))
 
     return sum(n * math.prod(map(value, monomial)) for monomial, n in terms_of(size).items())
+
+
+def typical(size: int) -> int:
+    """A number for a choice that is right either way, and only more or less fast."""
+    return substituted(size, dict.fromkeys(symbols_of(size), 256)) if type(size) is Size else size
 
 
 # Text
@@ -368,6 +375,12 @@ def bounds(size: int) -> tuple[float, float]:
     return _bounds(size, tuple(facts))
 
 
+def most(size: int, limit: int = 1 << 24) -> int:
+    """The largest that a size can be. Raises SymbolicSizeError if that is beyond the limit."""
+    high = bounds(size)[1]
+    return int(high if high <= limit else size)
+
+
 def proven(margin: int) -> bool:
     """Whether `margin` is at least 0 at every size that is allowed."""
     return bounds(margin)[0] >= 0
@@ -402,7 +415,9 @@ def _bounds(size: Size, facts: tuple[Size, ...]) -> tuple[float, float]:
     known: list[int] = list(facts)
     choices: list[list[int]] = []
     # The factors of a product are bounded without any product, so that the recursion ends.
-    simple = tuple(x for x in facts if all(len(m) < 2 and all(a.kind == "symbol" for a in m) for m in x.terms))
+    simple = tuple(
+        x for x in facts if all(len(m) < 2 and all(a.kind == "symbol" for a in m) for m in x.terms)
+    )
     pending, seen = [size, *facts], set()
     while pending:
         for monomial in terms_of(pending.pop()):
@@ -434,7 +449,9 @@ def _meaning(monomial: Monomial, facts: tuple[Size, ...]) -> tuple[list[int], li
             sides = []
             for x in (Size({(atom,): 1}), Size({monomial[:at] + monomial[at + 1 :]: 1})):
                 low, high = limits(x)
-                sides.append([s * (x - int(n)) for s, n in ((1, low), (-1, high)) if math.isfinite(n)])
+                sides.append(
+                    [s * (x - int(n)) for s, n in ((1, low), (-1, high)) if math.isfinite(n)]
+                )
             products += [a * b for a, b in itertools.product(*sides)]
         return products, []
     [(_, kind, operands)] = monomial

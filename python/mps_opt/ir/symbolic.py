@@ -17,7 +17,19 @@ from . import sizes
 from .constants import CONSTANT_OPS
 from .context import CONSTRAINTS, constraints_of
 from .entry import update_signature
-from .ops import SIZED, attr, attributes, blocks, body, functions, operations, size_attribute, size_of, set_aside, terminator
+from .ops import (
+    SIZED,
+    attr,
+    attributes,
+    blocks,
+    body,
+    functions,
+    operations,
+    set_aside,
+    size_attribute,
+    size_of,
+    terminator,
+)
 from .types import TensorType, to_mlir, type_of
 
 SYMBOLS = "mps.symbols"
@@ -43,12 +55,14 @@ def declare(module: ir.Module, symbols: Sequence[str], margins: Sequence[int]) -
     """Says what the module's symbols are, and that each of `margins` is at least 0."""
     for name, texts in ((SYMBOLS, symbols), (CONSTRAINTS, list(map(sizes.condition, margins)))):
         if texts:
-            module.operation.attributes[name] = ir.ArrayAttr.get(list(map(ir.StringAttr.get, texts)))
+            module.operation.attributes[name] = ir.ArrayAttr.get(
+                list(map(ir.StringAttr.get, texts))
+            )
         elif name in module.operation.attributes:
             del module.operation.attributes[name]
 
 
-def symbols_in(module: ir.Module) -> list[str]:
+def symbols_in(module: ir.Module | ir.Operation) -> list[str]:
     return [name.value for name in attr(module.operation, SYMBOLS, ())]
 
 
@@ -126,5 +140,7 @@ def substitute(module: ir.Module, values: Mapping[str, int]) -> None:
         update_signature(function, [x.type for x in terminator(body(function)).operands])
     open_sized_ops(module)
     margins = [x for x in map(change, constraints_of(module)) if isinstance(x, sizes.Size)]
-    declare(module, sizes.symbols_of(*(change(sizes.symbol(x)) for x in symbols_in(module))), margins)
+    declare(
+        module, sizes.symbols_of(*(change(sizes.symbol(x)) for x in symbols_in(module))), margins
+    )
     close_sized_ops(module)

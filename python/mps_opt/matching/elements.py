@@ -16,6 +16,7 @@ from ..analysis.evaluate import evaluate
 from ..analysis.strides import Strided, strided
 from ..dialects.hlo import Tensor
 from ..ir.ops import attr
+from ..ir.sizes import divides, identical, is_symbolic, most, proven, smaller, typical
 from ..ir.types import Shape, type_of
 from .axes import Axis, Dim, Layout, arrange, leaves
 from .view import Term
@@ -55,12 +56,12 @@ class Index(NamedTuple):
             for axis, stride in self.strides
             for leaf, inner in Index.of([axis]).strides
         ]
-        return dict(sorted(found, key=lambda pair: -abs(pair[1])))
+        return dict(sorted(found, key=lambda pair: -abs(typical(pair[1]))))
 
     @property
     def bounds(self) -> tuple[int, int]:
         reaches = [(axis.size - 1) * stride for axis, stride in self.strides]
-        low = self.offset + sum(reach for reach in reaches if reach < 0)
+        low = self.offset + sum(smaller(reach, 0) for reach in reaches)
         return low, low + sum(map(abs, reaches))
 
     def affine(self, stride: int, offset: int) -> Index:
@@ -70,23 +71,27 @@ class Index(NamedTuple):
         return Index(self.offset * stride + offset, scaled)
 
     def equals(self, other: Index) -> bool:
-        return self.offset == other.offset and self.steps == other.steps
+        return identical(self.offset, other.offset) and self.steps == other.steps
 
     def as_slice(self) -> slice | None:
         """The slice that visits the same positions in the order of `steps`, if there is one."""
         steps = self.steps
-        step = expected = min(steps.values(), default=1)
+        step = expected = min(steps.values(), key=typical, default=1)
         for axis, stride in reversed(steps.items()):
             if stride != expected or stride < 0:
                 return None
             expected *= axis.size
-        return slice(self.offset, self.offset + expected - step + 1, step)
+        stop = self.offset + expected - step + 1
+        return None if is_symbolic([step]) else slice(self.offset, stop, step)
 
     def positions(self, axes: Sequence[Axis]) -> np.ndarray:
-        """The index at every position, with one dimension for each of `axes`."""
+        """The index at every position, with one dimension for each of `axes`.
+
+        A symbolic axis has as many positions as its constraints allow.
+        """
         grid = np.full([1] * len(axes), self.offset)
         for axis, stride in self.steps.items():
-            grid = grid + stride * np.arange(axis.size).reshape(
+            grid = grid + stride * np.arange(most(axis.size)).reshape(
                 [-1 if a is axis else 1 for a in axes]
             )
         return grid
@@ -121,7 +126,10 @@ class Reading(NamedTuple):
         read = [
             i if stride else Index() for i, stride in zip(self.indices, array.strides, strict=True)
         ]
-        elements = array[tuple(index.positions(axes) for index in read)]
+        places = tuple(index.positions(axes) for index in read)
+        if any(place.max() >= size for place, size in zip(places, array.shape, strict=True)):
+            return None
+        elements = array[places]
         return np.reshape(elements, np.shape(elements) or [1] * len(axes))
 
     def tensor(self, layout: Layout, dtype: np.dtype, *, compact: bool = False) -> Tensor:
@@ -172,7 +180,7 @@ class Element(Term):
         axis = attr(op, "dimension")
         for operand in op.operands:
             size, (low, high) = type_of(operand).shape[axis], dims[axis].bounds
-            if low >= 0 and high < size:
+            if proven(low) and proven(size - 1 - high):
                 return operand, dims
             dims[axis] = dims[axis].affine(1, -size)
         return None
@@ -212,11 +220,13 @@ class Element(Term):
         for size in reversed(shape):
             own, outer = [], []
             for axis, stride in pending:
-                if stride % size == 0:
+                if divides(size, stride):
                     outer.append((axis, stride // size))
                 elif (
-                    0 < stride * axis.size > size
-                    and size % stride == 0 == stride * axis.size % size
+                    stride > 0
+                    and stride * axis.size != size
+                    and divides(stride, size)
+                    and divides(size, stride * axis.size)
                 ):
                     major, minor = axis.split(stride * axis.size // size)
                     own.append((minor, stride))
@@ -225,7 +235,7 @@ class Element(Term):
                     own.append((axis, stride))
             regrouped.append(Index(offset % size, tuple(own)))
             low, high = regrouped[-1].bounds
-            if low < 0 or high >= size:
+            if not (proven(low) and proven(size - 1 - high)):
                 return None
             offset, pending = offset // size, outer
         return regrouped[::-1]

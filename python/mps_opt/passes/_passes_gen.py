@@ -4,6 +4,7 @@ from .spec import PassOption, PassSpec
 
 PASSES: dict[str, PassSpec] = {
     'lower-to-mlx': PassSpec('lower-to-mlx', 'lower:lower', 'Lower StableHLO and mps ops to MLX calls', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), PassOption('channels-last', True, 'Run --mlx-channels-last'), )),
+    'mlx-carry-sizes': PassSpec('mlx-carry-sizes', 'mlx.outline.sizes:carry_sizes', 'Pass each function the symbolic sizes that its arguments do not show', ()),
     'mlx-channels-last': PassSpec('mlx-channels-last', 'mlx.channels:keep_channels_last', "Keep the activations between convolutions in MLX's channels-last layout", ()),
     'mlx-check-fixed-graph': PassSpec('mlx-check-fixed-graph', 'mlx.fixed_graph:check_fixed_graph', 'Refuse control flow that an .mlxfn file cannot hold', ()),
     'mlx-guard-compiled': PassSpec('mlx-guard-compiled', 'mlx.outline.guards:guard', "Keep mx.compile from changing a constant or exceeding Metal's 31 buffers", ()),
@@ -26,5 +27,6 @@ PASSES: dict[str, PassSpec] = {
     'mps-simplify': PassSpec('mps-simplify', 'stablehlo.simplify:simplify', 'Simplify StableHLO without changing any value', ()),
     'mps-static-shapes': PassSpec('mps-static-shapes', 'stablehlo.legalize.static_shapes:make_shapes_static', 'Give ops whose shape operands are constant their static forms', ()),
     'mps-store-narrow-types': PassSpec('mps-store-narrow-types', 'stablehlo.legalize.narrow:store_narrow_types', 'Hold the types that MLX lacks, such as float8 and int4, in bytes', ()),
+    'mps-symbolic-shapes': PassSpec('mps-symbolic-shapes', 'stablehlo.symbolic:name_sizes', 'Give each dynamic dimension a size, in terms of those of the arguments', ()),
     'transform-interpreter': PassSpec('transform-interpreter', 'transform:interpret', 'Run the transform scripts in the module', ()),
 }

@@ -13,6 +13,7 @@ from ..analysis.fixed_arguments import FixedArguments
 from ..artifact import Artifact
 from ..errors import UnsupportedError
 from ..ir import dtypes
+from ..ir.sizes import typical
 from ..ir.types import TensorType
 from ..passes.mlx.weights import PREPARE
 from ..targets.records import TARGETS
@@ -55,7 +56,7 @@ class Executable:
         _require_callbacks(artifact, host.callbacks)
         threads.adopt_thread()
         self._artifact, self._host = artifact, host
-        self._signature = signature = Signature(self.arguments)
+        self._signature = signature = Signature(self.arguments, constraints=artifact.constraints)
         # Set by the first call that passes NumPy or JAX arrays. Later ones then convert up front.
         self._converts = False
         target = TARGETS[artifact.target]
@@ -126,7 +127,7 @@ class Executable:
 
 
 def _bytes_held(artifact: Artifact) -> int:
-    given = sum(math.prod(shape) * dtype.itemsize for shape, dtype in artifact.arguments)
+    given = sum(typical(math.prod(shape)) * dtype.itemsize for shape, dtype in artifact.arguments)
     return given + sum(array.nbytes for array in artifact.constants.values())
 
 

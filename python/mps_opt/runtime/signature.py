@@ -1,5 +1,6 @@
 """Checks arguments against the types that a program takes."""
 
+import functools
 import operator
 from collections.abc import Sequence
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 
 from ..errors import ArgumentError, DonatedError
 from ..ir import dtypes
-from ..ir.types import TensorType
+from ..ir.signatures import bind
+from ..ir.sizes import is_symbolic
+from ..ir.types import Shape, TensorType
 from .arrays import WeakArray, held_as, numpy_dtype, on_host, to_mlx
 from .donation import Donated
 
@@ -20,18 +23,47 @@ _shape_and_dtype = operator.attrgetter("shape", "dtype")
 class Signature:
     """`noun` is what an error calls one of the arrays."""
 
-    def __init__(self, types: Sequence[TensorType], noun: str = "argument") -> None:
-        self._types, self._noun = types, noun
+    def __init__(
+        self, types: Sequence[TensorType], noun: str = "argument", constraints: Sequence[int] = ()
+    ) -> None:
+        self._types, self._noun, self._constraints = types, noun, constraints
+        self._is_symbolic = any(is_symbolic(shape) for shape, _ in types)
+        if self._is_symbolic:
+            self._fixed = functools.lru_cache(1024)(self._fix)
         self._expected = list(map(held_as, types))
 
     def matches(self, arrays: Sequence[Any]) -> bool:
         """Whether `arrays` are all MLX arrays of exactly the right types."""
         all_mlx = _HANDLES.issuperset(map(type, arrays))
+        if all_mlx and self._is_symbolic:
+            return self.admits(arrays) and self.at_sizes_of(arrays).matches(arrays)
         return all_mlx and list(map(_shape_and_dtype, arrays)) == self._expected
+
+    def admits(self, arrays: Sequence[Any]) -> bool:
+        """Whether the shapes of `arrays` are among those that symbolic types stand for."""
+        try:
+            self.at_sizes_of(arrays)
+        except ArgumentError:
+            return False
+        return True
+
+    def at_sizes_of(self, arrays: Sequence[Any]) -> "Signature":
+        return self._fixed(tuple(tuple(getattr(x, "shape", ())) for x in arrays))
+
+    def _fix(self, shapes: tuple[Shape, ...]) -> "Signature":
+        check_count(len(self._types), shapes, self._noun)
+        try:
+            bind([shape for shape, _ in self._types], shapes, self._constraints)
+        except ValueError as error:
+            raise ArgumentError(str(error)) from None
+        types = [TensorType(shape, x.dtype) for shape, x in zip(shapes, self._types, strict=True)]
+        return Signature(types, self._noun)
 
     def convert(self, arrays: Sequence[Any]) -> tuple[mx.array, ...]:
         """Moves `arrays` to MLX. Those that are there already are left to `matches`."""
         check_count(len(self._types), arrays, self._noun)
+        if self._is_symbolic:
+            return self.at_sizes_of(arrays).convert(arrays)
         return tuple(
             x if type(x) is mx.array else self._checked(i, x) for i, x in enumerate(arrays)
         )
@@ -39,6 +71,8 @@ class Signature:
     def check(self, arrays: Sequence[Any]) -> tuple[mx.array, ...]:
         """Moves `arrays` to MLX, and raises `ArgumentError` for the first of a wrong type."""
         check_count(len(self._types), arrays, self._noun)
+        if self._is_symbolic:
+            return self.at_sizes_of(arrays).check(arrays)
         return tuple(self._checked(i, x) for i, x in enumerate(arrays))
 
     def _checked(self, index: int, array: Any) -> mx.array:

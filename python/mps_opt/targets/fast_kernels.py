@@ -26,6 +26,10 @@ class AttentionKernel(NamedTuple):
     # It copies the keys and the values unless their batch and heads flatten to one stride.
     needs_flat_heads: bool = False
 
+    def takes_so_many(self, queries: int) -> bool:
+        """`in` would try every number of the range on a symbolic size."""
+        return self.queries.start <= queries < self.queries.stop
+
     def miss(self, q: Shape, k: Shape, v: Shape) -> str | None:
         """Why it does not take these shapes, given that it takes so many queries."""
         (_, heads, queries, features), (_, kv_heads, keys, _) = q, k
@@ -80,7 +84,7 @@ def attention_kernel(
 ) -> AttentionKernel | None:
     for kernel in kernels:
         takes_options = kernel.takes_mask >= has_mask and kernel.takes_window >= has_window
-        is_eligible = takes_options and dtype in kernel.types and q[2] in kernel.queries
+        is_eligible = takes_options and dtype in kernel.types and kernel.takes_so_many(q[2])
         if is_eligible and kernel.miss(q, k, v) is None:
             return kernel
     return None
@@ -88,7 +92,7 @@ def attention_kernel(
 
 def attention_kernel_miss(q: Shape, k: Shape, v: Shape) -> str | None:
     """Why Metal has no fused kernel for this attention."""
-    misses = [kernel.miss(q, k, v) for kernel in METAL_ATTENTION if q[2] in kernel.queries]
+    misses = [kernel.miss(q, k, v) for kernel in METAL_ATTENTION if kernel.takes_so_many(q[2])]
     return f"for {q[2]} queries {misses[0]}" if all(misses) else None
 
 

@@ -37,7 +37,12 @@ def getitem(x: Typed, *, starts: Shape, stops: Shape, steps: Shape) -> TensorTyp
     for taken, size in zip(spans, x.shape, strict=True):
         inside = taken.is_within(size) or not taken.length
         inside = inside or (0 <= taken.start < size and 0 <= taken.last < size)
-        check(inside, "range{} leaves an axis of size {}", taken[:2] if taken.step == 1 else (*taken,), size)
+        check(
+            inside,
+            "range{} leaves an axis of size {}",
+            taken[:2] if taken.step == 1 else (*taken,),
+            size,
+        )
     return TensorType(tuple(span.length for span in spans), x.dtype)
 
 

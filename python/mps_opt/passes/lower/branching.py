@@ -44,7 +44,9 @@ def _branched(margin: int, build: Build) -> Sequence[Array]:
                 try:
                     cases.append(_fill(region, build))
                 except UnsupportedError as error:
-                    raise UnsupportedError(f"where {sizes.condition(assumed)}, {error.message}") from None
+                    raise UnsupportedError(
+                        f"where {sizes.condition(assumed)}, {error.message}"
+                    ) from None
         same = _Comparison()
         if _is_pure(scratch) and all(same(a.value, b.value) for a, b in zip(*cases, strict=True)):
             return _inlined(cases[0], scratch)

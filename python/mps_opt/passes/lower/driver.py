@@ -16,8 +16,11 @@ from ...errors import UnsupportedError
 from ...ir import dtypes
 from ...ir.locations import describe
 from ...ir.ops import blocks, body, functions
+from ...ir.sizes import identical, is_symbolic, proven
+from ...ir.symbolic import has_symbols
 from ...ir.types import type_of
 from ...targets.records import Target
+from .branching import in_each_case
 
 Function = TypeVar("Function", bound=Callable[..., Array | Sequence[Array]])
 Result = TypeVar("Result")
@@ -56,6 +59,7 @@ def lowers(*names: str, broadcasts: bool = False) -> Callable[[Function], Functi
 @dataclass
 class _State:
     target: Target
+    has_symbols: bool
     lowered: dict[ir.Value, Array] = field(default_factory=dict)
     refusals: list[UnsupportedError] = field(default_factory=list)
     ranges: Ranges = field(default_factory=Ranges)
@@ -138,7 +142,9 @@ def _lower_ops(
         state.op = op
         with op.location:
             try:
-                results = _lower_op(op, state, vectorised)
+                results = (_lower_for_every_size if state.has_symbols else _lower_op)(
+                    op, state, vectorised
+                )
             except UnsupportedError as error:
                 name = op.operation.name
                 state.refusals.append(
@@ -148,6 +154,23 @@ def _lower_ops(
         state.lowered.update(zip(op.results, results, strict=True))
     state.shared = outer
     return list(end.operands)
+
+
+def _lower_for_every_size(op: ir.OpView, state: _State, vectorised: bool) -> Sequence[Array]:
+    shared, attempts = state.shared, []
+
+    def attempt() -> Sequence[Array]:
+        state.op, state.shared = op, dict(shared)
+        attempts.append(op)
+        return _lower_op(op, state, vectorised)
+
+    try:
+        results = in_each_case(attempt)
+        # What one of several cases has built is out of the reach of later ops.
+        shared.update(state.shared if len(attempts) == 1 else {})
+    finally:
+        state.shared = shared
+    return results
 
 
 def _lower_op(op: ir.OpView, state: _State, vectorised: bool) -> Sequence[Array]:
@@ -173,10 +196,22 @@ def _lower_op(op: ir.OpView, state: _State, vectorised: bool) -> Sequence[Array]
     else:
         results = function(op, *operands)
     results = [results] if isinstance(results, Array) else results
+    if state.has_symbols and not vectorised:
+        results = [_as_declared(x, shape) for x, (shape, _) in zip(results, declared, strict=True)]
     for result, (shape, dtype) in zip(results, declared, strict=True):
         if result.dtype != dtype or not (vectorised or _broadcasts_to(result.shape, shape)):
             raise AssertionError(f"{name} was lowered to {result.type}, not to {shape} of {dtype}")
     return results
+
+
+def _as_declared(x: Array, shape: Sequence[int]) -> Array:
+    """A size may come out in another form than it was declared in."""
+    pairs = list(zip(x.shape, shape[len(shape) - x.ndim :], strict=False))
+    if not is_symbolic(x.shape) and not is_symbolic(shape):
+        return x
+    if any(not identical(a, 1) and not (proven(a - b) and proven(b - a)) for a, b in pairs):
+        raise UnsupportedError(f"it cannot give the shape {list(shape)} at every size")
+    return x.reshape([a if identical(a, 1) else b for a, b in pairs])
 
 
 def _branch_per_element(op: ir.OpView, index: Array) -> list[Array]:
@@ -199,7 +234,7 @@ def _placeholder(value: ir.Value) -> Array:
 
 
 def lower_functions(module: ir.Module, target: Target) -> None:
-    state = _State(target)
+    state = _State(target, has_symbols(module))
     token = _state.set(state)
     try:
         for function in functions(module).values():

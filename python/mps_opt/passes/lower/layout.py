@@ -7,9 +7,9 @@ import numpy as np
 
 from ...dialects import mlx
 from ...dialects.array import Array
+from ...ir.ops import attr, producer
 from ...ir.sizes import larger, proven, smaller
 from ...ir.spans import Span
-from ...ir.ops import attr, producer
 
 
 def full_rank(x: Array, rank: int) -> tuple[int, ...]:

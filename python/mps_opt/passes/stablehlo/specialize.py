@@ -8,18 +8,26 @@ from jaxlib.mlir import ir
 from ...errors import InvalidModuleError, UnsupportedError
 from ...ir import dtypes
 from ...ir.bindings import refine_polymorphic_shapes
-from ...ir.context import parse, run_native, working_on
+from ...ir.context import constraints_of, parse, run_native, working_on
 from ...ir.dumps import dump_module
 from ...ir.entry import select_entry, update_signature
 from ...ir.locations import describe
-from ...ir.ops import attr, body, entry_function, functions
-from ...ir.types import TensorType, to_mlir
+from ...ir.ops import attr, body, entry_function, functions, is_public
+from ...ir.signatures import bind
+from ...ir.symbolic import has_symbols, substitute
+from ...ir.types import TensorType, to_mlir, type_of
 from ...reading.reader import bytecode_of
 
 
 def is_polymorphic(module: ir.Module) -> bool:
     """Whether the shapes of `module` must be worked out from those of its arguments."""
     return takes_dynamic_shapes(entry_function(module))
+
+
+def has_dynamic_shapes(module: ir.Module) -> bool:
+    return any(
+        is_public(each) and takes_dynamic_shapes(each) for each in functions(module).values()
+    )
 
 
 def specialize(module: ir.Module, types: Sequence[TensorType]) -> ir.Module:
@@ -30,10 +38,22 @@ def specialize(module: ir.Module, types: Sequence[TensorType]) -> ir.Module:
     draft = parse(bytecode_of(module))
     with working_on(draft):
         select_entry(draft)
+        if is_named := has_symbols(draft):
+            _substitute_sizes(draft, types)
         _set_argument_types(entry_function(draft), types)
-    static = _refined(draft)
+    static = draft if is_named else _refined(draft)
     dump_module(static, "specialized")
     return static
+
+
+def _substitute_sizes(module: ir.Module, types: Sequence[TensorType]) -> None:
+    entry = entry_function(module)
+    declared = [type_of(argument).shape for argument in body(entry).arguments]
+    try:
+        substitute(module, bind(declared, [shape for shape, _ in types], constraints_of(module)))
+    except ValueError as error:
+        message = f"the module cannot take ({', '.join(map(str, types))}): {error}"
+        raise InvalidModuleError(message, describe(entry.location)) from None
 
 
 def resolve_inner_shapes(module: ir.Module) -> ir.Module:

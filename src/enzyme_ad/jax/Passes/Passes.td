@@ -59,6 +59,13 @@ def ExpandPass : MpsPass<"mps-expand", "stablehlo.expand:expand"> {
   let summary = "Replace every mps op with its definition in StableHLO";
 }
 
+def SymbolicShapesPass : MpsPass<"mps-symbolic-shapes", "stablehlo.symbolic:name_sizes"> {
+  let summary = "Give each dynamic dimension a size, in terms of those of the arguments";
+  let description = [{
+    `--mps-fusion` and `--lower-to-mlx` run it first. See [symbolic shapes](../symbolic-shapes.md).
+  }];
+}
+
 def NoteFullPrecisionPass
     : MpsPass<"mps-note-full-precision", "stablehlo.full_precision:note_full_precision"> {
   let summary = "Mark a module whose float32 products must keep every bit of their inputs";
@@ -138,6 +145,10 @@ def GuardCompiledPass : MpsPass<"mlx-guard-compiled", "mlx.outline.guards:guard"
 
 def OutlineLayersPass : MpsPass<"mlx-outline-layers", "mlx.outline.layers:outline_layers"> {
   let summary = "Make a repeated layer one function, in what --mlx-partition marked";
+}
+
+def CarrySizesPass : MpsPass<"mlx-carry-sizes", "mlx.outline.sizes:carry_sizes"> {
+  let summary = "Pass each function the symbolic sizes that its arguments do not show";
 }
 
 def PipelinePass : MpsPass<"mps-pipeline", ".compiler:pipeline_pass"> {

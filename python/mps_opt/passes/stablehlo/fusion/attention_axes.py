@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from ....ir.sizes import proven, typical
 from ....matching.axes import Axis, Dim, among, extent, flatten, leaves, without
 from ....matching.view import Site, Term
 from .scores import Scores
@@ -76,12 +77,14 @@ def _query_axes(scores: Scores, candidates: Dim, shared: Dim, masked: Dim) -> Di
         for dim in (*scores.dot.result.dims, *scores.q.dims)
         if among(dim, shared)
         for axis in among(dim, candidates)
-        if axis.size <= _MAX_GROUP and axis not in masked
+        if proven(_MAX_GROUP - axis.size) and axis not in masked
     }
     dims = [found for dim in dims if (found := without(dim, beside_a_head))]
 
     def suitability(dim: tuple[Axis, ...]) -> tuple[int, int]:
         # A mask lists its axes as heads, queries, keys.
-        return max((masked.index(axis) for axis in dim if axis in masked), default=-1), extent(dim)
+        return max((masked.index(axis) for axis in dim if axis in masked), default=-1), typical(
+            extent(dim)
+        )
 
     return flatten([max(dims, key=suitability, default=())])

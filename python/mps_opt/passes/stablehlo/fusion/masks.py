@@ -13,10 +13,12 @@ from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....dialects.rules.attention import absorbs_scores
 from ....ir import dtypes
+from ....ir.sizes import is_symbolic, proven
 from ....matching.algebra import Sum, Summand, build_sum, scaled
 from ....matching.axes import Layout, arrange_array, extent, flatten
 from ....matching.view import Term, promote
 from ....rewrite.driver import require
+from .bands import Diagonals
 from .scores import LARGE_NEGATIVE, Condition, Step, gated
 
 # The largest mask that is examined at compile time: 8,192 queries by 8,192 keys.
@@ -53,6 +55,8 @@ def build_mask(steps: list[Step], layout: Layout, zeroing: Zeroing | None) -> Ma
     if not steps:
         return Mask()
     dtype = promote(*(step.dtype for step in steps))
+    if is_symbolic(map(extent, layout[2:])) and (banded := _banded(steps, layout)) is not None:
+        return banded
     if (known := _known_pattern(steps, layout)) is not None:
         return _structured(known)
     if zeroing and len(steps) > 1:
@@ -127,22 +131,52 @@ def _known(term: Term, layout: Layout) -> np.ndarray | None:
     return np.broadcast_to(array, spread).reshape([extent(dim) for dim in varying])
 
 
+def _banded(steps: list[Step], layout: Layout) -> Mask | None:
+    """The kernel's own flags for a mask of symbolic sizes, if they say it at every size."""
+    diagonals, keep = Diagonals(flatten(layout[2:3]), flatten(layout[3:])), np.ones((), bool)
+    for step in steps:
+        if (table := diagonals.table(step.term)) is None or (kept := _kept(step, table)) is None:
+            return None
+        keep = keep & kept
+    if (band := diagonals.band(keep)) is None:
+        return None
+    (first, last), (queries, keys) = band, map(extent, layout[2:])
+    if last is None:
+        return Mask() if first is None else None
+    # The kernel aligns the last query with the last key that it is given.
+    visible = queries + last
+    if (
+        first is not None
+        and not is_symbolic((first + last, last - first))
+        and first + last == 0 < last
+    ):
+        return Mask(window=last + 1) if queries == keys else None
+    if not (proven(last) and proven(keys - visible)):
+        return None
+    if first is None:
+        return Mask(causal=True, visible_keys=visible)
+    is_window = not is_symbolic([last - first])
+    return Mask(causal=True, window=last - first + 1, visible_keys=visible) if is_window else None
+
+
+def _kept(step: Step, array: np.ndarray) -> np.ndarray | None:
+    """Where a step with these values keeps the score, if it otherwise drops it."""
+    if step.condition is not None:
+        return array if step.condition.keeps else ~array
+    with np.errstate(over="ignore", invalid="ignore"):
+        dropped = array.astype(np.float32) * np.float32(step.weight * step.gain) <= LARGE_NEGATIVE
+    return ~dropped if (dropped | (array == 0)).all() else None
+
+
 def _known_pattern(steps: list[Step], layout: Layout) -> np.ndarray | None:
     """Which scores are kept, if that is all the steps do, it is constant, and no row is empty."""
+    if is_symbolic(map(extent, layout[2:])):
+        return None
     keep = np.ones((1, 1, 1, 1), bool)
     for step in steps:
-        if (array := _known(step.term, layout)) is None:
+        if (array := _known(step.term, layout)) is None or (kept := _kept(step, array)) is None:
             return None
-        if step.condition is not None:
-            keep = keep & (array if step.condition.keeps else ~array)
-            continue
-        with np.errstate(over="ignore", invalid="ignore"):
-            dropped = (
-                array.astype(np.float32) * np.float32(step.weight * step.gain) <= LARGE_NEGATIVE
-            )
-        if not (dropped | (array == 0)).all():
-            return None
-        keep = keep & ~dropped
+        keep = keep & kept
     for axis in range(2):
         first = keep[(slice(None),) * axis + (slice(1),)]
         keep = first if keep.shape[axis] > 1 and (keep == first).all() else keep

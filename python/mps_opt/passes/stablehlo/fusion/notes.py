@@ -4,6 +4,7 @@ from jaxlib.mlir import ir
 
 from ....ir import dtypes
 from ....ir.ops import attr, producer, walk
+from ....ir.sizes import in_every_case
 from ....ir.types import type_of
 from ....rewrite.report import Remark
 from ....targets.fast_kernels import attention_kernel_miss, quantized_group_size
@@ -55,7 +56,7 @@ def _note(op: ir.OpView) -> str | None:
         return None
     shapes = [type_of(operand).shape for operand in op.operands]
     if name == "mps.fused_attention":
-        reason = attention_kernel_miss(*shapes[:3])
+        reason = next(filter(None, in_every_case(lambda: attention_kernel_miss(*shapes[:3]))), None)
         return reason and f"Metal's fast kernel will not run: {reason}"
     group = shapes[1][1] // shapes[2][1]
     if quantized_group_size(group) is None:

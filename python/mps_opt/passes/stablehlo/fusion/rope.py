@@ -20,6 +20,7 @@ from ....dialects.access import attributes_of, group_operands
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr
+from ....ir.sizes import divides, smaller, typical
 from ....ir.types import type_of
 from ....matching.algebra import both_orders, product, scaled, total
 from ....matching.axes import (
@@ -103,7 +104,7 @@ def _pair_axes(term: Term, axes: Dim = ()) -> Iterator[Axis]:
         halves = tuple(axis for axis in without(axes[-1:], term.axes) if axis.size == 2)
     else:
         return
-    if halves and halves[0].size % 2 == 0:
+    if halves and divides(2, halves[0].size):
         yield halves[0] if halves[0].size == 2 else halves[0].split(2)[0]
 
 
@@ -235,7 +236,12 @@ def _fuse(
         and angles.positions.shape[at] > 1
         and (np.diff(angles.positions, axis=at) == 1).all()
     ]
-    time = tuple(sorted(counting, key=lambda axis: axis.size)[-1:])
+    time = tuple(sorted(counting, key=lambda axis: typical(axis.size))[-1:])
+    if angles.counted:
+        steady = angles.counted in others and angles.counted not in varying
+        steady = steady and angles.positions.shape[others.index(angles.counted)] == 1
+        require(steady, "the positions count along an axis on which their offset varies too")
+        time = (angles.counted,)
     starts = angles.positions[tuple(slice(1 if axis in time else None) for axis in others)]
     starts = starts if np.ptp(starts) else starts[(slice(1),) * starts.ndim]
     varying |= {axis for axis, size in zip(others, starts.shape, strict=True) if size > 1}
@@ -278,7 +284,7 @@ def _fuse(
 
 
 def _clamped(start: Tensor, last: int) -> Tensor:
-    last = min(last, np.iinfo(start.dtype).max)
+    last = smaller(last, np.iinfo(start.dtype).max)
     return hlo.elementwise("clamp", 0, start, last).astype(dtypes.I32)
 
 

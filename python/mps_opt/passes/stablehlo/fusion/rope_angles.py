@@ -8,8 +8,10 @@ import ml_dtypes
 import numpy as np
 
 from ....ir import dtypes
+from ....ir.ops import attr
+from ....ir.sizes import is_symbolic
 from ....matching.algebra import Factor, Product, product
-from ....matching.axes import Dim, among, extent, leaves
+from ....matching.axes import Axis, Dim, among, extent, leaves
 from ....matching.elements import Element, same_element
 from ....rewrite.driver import Decline, require
 from .rope_tables import Coefficient, Lookup, Table, Wave
@@ -36,6 +38,8 @@ class Angles:
     moving: list[Element] = field(default_factory=list)
     lookup: Lookup | None = None
     factors: Product[Element] = field(default_factory=Product)
+    # A symbolic axis along which the position also counts up by one.
+    counted: Axis | None = None
 
 
 def is_multiple(a: Coefficient, b: Coefficient, sign: int, axes: Dim) -> bool:
@@ -127,7 +131,9 @@ def _from_product(
             angles.frequencies * np.broadcast_to(known, [a.size for a in features]).ravel()
         )
     for part in parts:
-        if (known := part.reading.known(others)) is not None:
+        if not angles.counted and (count := _symbolic_count(part)):
+            angles.counted, angles.positions = count[0], angles.positions + count[1]
+        elif (known := part.reading.known(others)) is not None:
             require(
                 (known == np.round(known)).all() and np.abs(known).max() < 2**30, _NOT_POSITIONS
             )
@@ -141,6 +147,16 @@ def _from_product(
             angles.moving.append(part)
     require(np.isfinite(angles.frequencies).all(), _NOT_POSITIONS)
     return angles
+
+
+def _symbolic_count(part: Element) -> tuple[Axis, int] | None:
+    """The axis and the start of an iota that has no fixed length."""
+    if part.name != "iota" or part.dtype not in (dtypes.F32, dtypes.I32, dtypes.I64):
+        return None
+    index = part.dims[attr(part.op, "iota_dimension")]
+    [(axis, step), *others] = index.steps.items() or [(Axis(1), 0)]
+    is_count = not others and step == 1 and is_symbolic([axis.size])
+    return (axis, index.offset) if is_count and not is_symbolic([index.offset]) else None
 
 
 def _integer_parts(term: Element, depth: int = 4) -> list[Element]:

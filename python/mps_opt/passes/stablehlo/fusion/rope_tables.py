@@ -8,6 +8,7 @@ from jaxlib.mlir.dialects import stablehlo
 
 from ....ir import dtypes
 from ....ir.ops import attr
+from ....ir.sizes import most
 from ....ir.types import type_of
 from ....matching.algebra import scaled
 from ....matching.axes import Axis, Dim, leaves
@@ -68,7 +69,7 @@ class Table:
         own = self.axes[bool(self.lookup) :]
         sizes = self.values.shape[bool(self.lookup) :]
         shape = [
-            leaf.size if n > 1 else 1
+            most(leaf.size) if n > 1 else 1
             for a, n in zip(own, sizes, strict=True)
             for leaf in leaves([a])
         ]
@@ -133,7 +134,7 @@ def _looked_up(element: Element) -> tuple[Reading, Axis, Lookup] | None:
     table = element.op.operands[0]
     shape = type_of(table).shape
     moving = [
-        axis for axis, start in starts.items() if sizes[axis] < shape[axis] and start.scalar != 0
+        axis for axis, start in starts.items() if sizes[axis] != shape[axis] and start.scalar != 0
     ]
     if len(moving) != 1:
         return None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ....ir import dtypes
+from ....ir.sizes import typical
 from ....matching.algebra import Product, both_orders, product, scaled, total
 from ....matching.axes import Dim, extent, leaves
 from ....matching.reductions import Reduction
@@ -152,7 +153,7 @@ def trace_scores(
             _through(Step(dtype, gain, bias=left), right, sign, keys, depth),
         ]
         # A relative position bias can be a dot too, but with far more keys.
-        return min(filter(None, choices), key=lambda s: extent(s.k.axes), default=None)
+        return min(filter(None, choices), key=lambda s: typical(extent(s.k.axes)), default=None)
     if depth and term.name == "select":
         masked = any(trace_scores(arg, keys, 1, depth - 1) for arg in term.args[1:])
         require(not masked, "what fills the masked scores is not a constant")

@@ -40,11 +40,14 @@ def name_sizes(module: ir.Module, report: Report) -> bool:
     try:
         inference = Inference(draft)
         inference.run()
-        found = {each.symbol for each in solve([inference.shapes.get(x, ()) for x in body(draft).arguments])}
+        found = {
+            each.symbol
+            for each in solve([inference.shapes.get(x, ()) for x in body(draft).arguments])
+        }
         if missing := [each for each in inference.symbols if each not in found]:
             reason = f"the shapes of the arguments do not say what {missing[0]} is"
             raise UnsupportedError(reason, describe(draft.location))
-        with sizes.given(lambda: inference.constraints):
+        with sizes.given(inference.constraints.copy):
             rewrite(draft, inference)
     except UnsupportedError:
         draft.erase()
@@ -54,7 +57,7 @@ def name_sizes(module: ir.Module, report: Report) -> bool:
         raise
     original.erase()
     declare(module, inference.symbols, inference.constraints)
-    del original, draft, inference
+    del original, draft
     for other, function in functions(module).items():
         if other.startswith(_REDUCER) and other != name:
             function.attributes["sym_visibility"] = ir.StringAttr.get("private")
@@ -96,9 +99,13 @@ def _mark_variables(module: ir.Module, entry: ir.OpView) -> None:
     named = functions(module)
     for op in list(body(entry).operations):
         if op.name == "func.call":
-            for value, name in zip(op.operands, _variables(named[op.attributes["callee"].value]), strict=False):
+            for value, name in zip(
+                op.operands, _variables(named[op.attributes["callee"].value]), strict=False
+            ):
                 if name:
                     marks = {"call_target_name": NAMING, "backend_config": name}
                     texts = {key: ir.StringAttr.get(text) for key, text in marks.items()}
                     texts["has_side_effect"] = ir.BoolAttr.get(True)
-                    ir.Operation.create("stablehlo.custom_call", [], [value], texts, ip=ir.InsertionPoint(op))
+                    ir.Operation.create(
+                        "stablehlo.custom_call", [], [value], texts, ip=ir.InsertionPoint(op)
+                    )

@@ -72,7 +72,9 @@ class Contents(dict[ir.Value, Elements]):
             return
         count = math.prod(shape)
         if dtype in (dtypes.I32, dtypes.I64, dtypes.BOOL) and count <= _MOST_ELEMENTS:
-            found = self._derive(op, op.name.removeprefix("stablehlo."), count, dtype == dtypes.BOOL)
+            found = self._derive(
+                op, op.name.removeprefix("stablehlo."), count, dtype == dtypes.BOOL
+            )
             if found is not None and any(x is not None for x in found):
                 self[op.result] = list(map(settled, found))
 
@@ -119,7 +121,10 @@ class Contents(dict[ir.Value, Elements]):
         (a, b), result = plain.operands, plain.result
         if plain.name == "stablehlo.divide":
             is_off = "and", ("NE", ("sign", a), ("sign", b)), ("NE", ("remainder", a, b), 0)
-            function, formula = operator.floordiv, ("select", is_off, ("subtract", result, 1), result)
+            function, formula = (
+                operator.floordiv,
+                ("select", is_off, ("subtract", result, 1), result),
+            )
         else:
             is_off = "and", ("NE", ("LT", result, 0), ("LT", b, 0)), ("NE", result, 0)
             function, formula = operator.mod, ("select", is_off, ("add", result, b), result)
@@ -131,10 +136,16 @@ class Contents(dict[ir.Value, Elements]):
         if isinstance(formula, ir.Value):
             return value == formula
         if isinstance(formula, int):
-            return all(x is not None and sizes.identical(x, formula) for x in self.get(value, [None]))
+            return all(
+                x is not None and sizes.identical(x, formula) for x in self.get(value, [None])
+            )
         op = producer(value)
         name = op and enum_attr(op, "comparison_direction", op.name.removeprefix("stablehlo."))
-        return op is not None and name == formula[0] and all(map(self._spells, op.operands, formula[1:]))
+        return (
+            op is not None
+            and name == formula[0]
+            and all(map(self._spells, op.operands, formula[1:]))
+        )
 
 
 def settled(size: Any) -> Any:

@@ -97,7 +97,9 @@ class Inference:
             for name in sizes.symbols_of(size) if is_remainder else ():
                 if (line := sizes.linear_in(size, name)) and line[0] == 1:
                     # The quotient may be 0, and a symbol may not.
-                    quotient = sizes.symbol(next(self._fresh)) + int(sizes.bounds(size // by)[0]) - 1
+                    quotient = (
+                        sizes.symbol(next(self._fresh)) + int(sizes.bounds(size // by)[0]) - 1
+                    )
                     self._replace({name: by * quotient + left_over - line[1]})
                     raise _Learned
 
@@ -126,7 +128,10 @@ class Inference:
         if direction == "EQ" and None not in sides:
             self.equate(*(side[0] for side in sides))  # type: ignore[index]
         elif direction in ("GE", "LE") and None not in sides:
-            self.require(self.known(op.operands[direction == "LE"])[0] - self.known(op.operands[direction == "GE"])[0])  # type: ignore[union-attr]
+            self.require(
+                self.known(op.operands[direction == "LE"])[0]
+                - self.known(op.operands[direction == "GE"])[0]
+            )  # type: ignore[union-attr]
         else:
             self.require(self.known(condition)[0] - 1)
 
@@ -154,7 +159,9 @@ class Inference:
             except UnsupportedError as error:
                 if error.location:
                     raise
-                raise UnsupportedError(f"{op.name}: {error.message}", describe(op.location)) from None
+                raise UnsupportedError(
+                    f"{op.name}: {error.message}", describe(op.location)
+                ) from None
 
     def _visit(self, op: ir.OpView) -> None:
         name = op.name.removeprefix("stablehlo.")
@@ -176,7 +183,11 @@ class Inference:
         found: Sequence[Shape | None] = [None] * len(op.results)
         if any(map(is_dynamic, (*op.operands, *op.results))) and len(op.results):
             rule = RULES.get(name, _by_shape_operands if name[0] == "@" else None)
-            if rule is None and op.name.startswith(("stablehlo.", "chlo.")) and name in _ELEMENTWISE:
+            if (
+                rule is None
+                and op.name.startswith(("stablehlo.", "chlo."))
+                and name in _ELEMENTWISE
+            ):
                 rule = _elementwise
             found = rule(self, op, *map(self.shapes.get, op.operands)) if rule else found
             found = [found] * len(op.results) if isinstance(found, tuple) else found
@@ -186,7 +197,9 @@ class Inference:
 
     def _carry_sizes(self, loop: ir.OpView, block: ir.Block) -> None:
         step = body(loop, 1)
-        carried = zip(block.arguments, loop.operands, step.arguments, terminator(step).operands, strict=True)
+        carried = zip(
+            block.arguments, loop.operands, step.arguments, terminator(step).operands, strict=True
+        )
         for argument, start, before, after in carried:
             if before == after and start in self.contents:
                 self.contents[argument] = self.contents[start]
@@ -226,15 +239,84 @@ Rule = Callable[..., Any]
 RULES: dict[str, Rule] = {}
 
 _ELEMENTWISE = frozenset(
-    """abs add and atan2 cbrt ceil clamp compare complex convert cosine count_leading_zeros divide
-    exp2 exponential exponential_minus_one floor fma imag is_finite log log_plus_one logistic map
-    maximum minimum multiply negate not or popcnt power real reduce_precision remainder reverse
-    round_nearest_afz round_nearest_even rsqrt select shift_left shift_right_arithmetic
-    shift_right_logical sign sine sort sqrt subtract tan tanh xor cholesky
-    chlo.acos chlo.acosh chlo.asin chlo.asinh chlo.atan chlo.atanh chlo.bessel_i1e chlo.conj
-    chlo.cosh chlo.digamma chlo.erf chlo.erf_inv chlo.erfc chlo.is_inf chlo.is_neg_inf
-    chlo.is_pos_inf chlo.lgamma chlo.mulhi chlo.next_after chlo.polygamma chlo.sinh chlo.square
-    chlo.tan chlo.zeta""".split()
+    [
+        "abs",
+        "add",
+        "and",
+        "atan2",
+        "cbrt",
+        "ceil",
+        "clamp",
+        "compare",
+        "complex",
+        "convert",
+        "cosine",
+        "count_leading_zeros",
+        "divide",
+        "exp2",
+        "exponential",
+        "exponential_minus_one",
+        "floor",
+        "fma",
+        "imag",
+        "is_finite",
+        "log",
+        "log_plus_one",
+        "logistic",
+        "map",
+        "maximum",
+        "minimum",
+        "multiply",
+        "negate",
+        "not",
+        "or",
+        "popcnt",
+        "power",
+        "real",
+        "reduce_precision",
+        "remainder",
+        "reverse",
+        "round_nearest_afz",
+        "round_nearest_even",
+        "rsqrt",
+        "select",
+        "shift_left",
+        "shift_right_arithmetic",
+        "shift_right_logical",
+        "sign",
+        "sine",
+        "sort",
+        "sqrt",
+        "subtract",
+        "tan",
+        "tanh",
+        "xor",
+        "cholesky",
+        "chlo.acos",
+        "chlo.acosh",
+        "chlo.asin",
+        "chlo.asinh",
+        "chlo.atan",
+        "chlo.atanh",
+        "chlo.bessel_i1e",
+        "chlo.conj",
+        "chlo.cosh",
+        "chlo.digamma",
+        "chlo.erf",
+        "chlo.erf_inv",
+        "chlo.erfc",
+        "chlo.is_inf",
+        "chlo.is_neg_inf",
+        "chlo.is_pos_inf",
+        "chlo.lgamma",
+        "chlo.mulhi",
+        "chlo.next_after",
+        "chlo.polygamma",
+        "chlo.sinh",
+        "chlo.square",
+        "chlo.tan",
+        "chlo.zeta",
+    ]
 )
 
 
@@ -336,7 +418,11 @@ def _slice(inference: Inference, op: ir.OpView, x: Shape, *_: Shape) -> Shape:
         limits = producer(op.operands[2], "stablehlo.add")
         is_window = limits and limits.operands[0] == op.operands[1]
         is_window = is_window and set(inference.known(op.operands[3])) == {1}
-        return _fitting(inference, inference.known(limits.operands[1] if limits and is_window else op.operands[1]), x)
+        return _fitting(
+            inference,
+            inference.known(limits.operands[1] if limits and is_window else op.operands[1]),
+            x,
+        )
     for (start, stop, _), size in zip(spans, x, strict=True):
         for margin in (start, stop - start, size - stop):
             inference.require(margin)
@@ -392,7 +478,9 @@ def _gather(inference: Inference, op: ir.OpView, x: Shape, indices: Shape, *_: S
 def padding_of(inference: Inference, op: ir.OpView) -> list[Shape]:
     if op.name == "stablehlo.dynamic_pad":
         return list(map(inference.known, list(op.operands)[2:]))
-    return [attr(op, name) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")]
+    return [
+        attr(op, name) for name in ("edge_padding_low", "edge_padding_high", "interior_padding")
+    ]
 
 
 @_rule("pad", "dynamic_pad")
@@ -410,7 +498,10 @@ def _dot(inference: Inference, op: ir.OpView, x: Shape, y: Shape, *groups: Shape
         return (x[0], y[2]) if is_plain else [None]
     is_general = op.name == "stablehlo.dot_general"
     dims = DotDimensions.of(op) if is_general else DotDimensions([], [], [len(x) - 1], [0])
-    ours, theirs = (*dims.lhs_batch, *dims.lhs_contracting), (*dims.rhs_batch, *dims.rhs_contracting)
+    ours, theirs = (
+        (*dims.lhs_batch, *dims.lhs_contracting),
+        (*dims.rhs_batch, *dims.rhs_contracting),
+    )
     inference.same(tuple(x[axis] for axis in ours), tuple(y[axis] for axis in theirs))
     rows = (x[axis] for axis in (*dims.lhs_batch, *dims.lhs_free(len(x))))
     return (*rows, *(y[axis] for axis in dims.rhs_free(len(y))))
@@ -418,7 +509,9 @@ def _dot(inference: Inference, op: ir.OpView, x: Shape, y: Shape, *groups: Shape
 
 def _is_by_rows(op: ir.OpView) -> bool:
     text = "".join(str(op.attributes["ragged_dot_dimension_numbers"]).split())
-    wanted = "lhs_contracting_dimensions=[1],rhs_contracting_dimensions=[1],lhs_ragged_dimensions=[0]"
+    wanted = (
+        "lhs_contracting_dimensions=[1],rhs_contracting_dimensions=[1],lhs_ragged_dimensions=[0]"
+    )
     return wanted in text
 
 
@@ -443,8 +536,12 @@ def _fft(inference: Inference, op: ir.OpView, x: Shape) -> Any:
 def pool_windows_of(inference: Inference, op: ir.OpView) -> list[Window]:
     if op.name == "stablehlo.reduce_window":
         return windows_of(op)
-    extent, strides, base_dilations, dilations, padding = map(inference.known, list(op.operands)[-5:])
-    return list(map(Window, extent, strides, padding[::2], padding[1::2], dilations, base_dilations))
+    extent, strides, base_dilations, dilations, padding = map(
+        inference.known, list(op.operands)[-5:]
+    )
+    return list(
+        map(Window, extent, strides, padding[::2], padding[1::2], dilations, base_dilations)
+    )
 
 
 @_rule("reduce_window", "@dynamic_reduce_window")
@@ -454,8 +551,13 @@ def _reduce_window(inference: Inference, op: ir.OpView, *shapes: Shape) -> Shape
 
 
 def convolution_windows_of(inference: Inference, op: ir.OpView) -> list[Window]:
-    dims, kernel = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]), op.operands[1]
-    windows = windows_of(op, [inference.shapes[kernel][axis] for axis in dims.kernel_spatial_dimensions])
+    dims, kernel = (
+        stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]),
+        op.operands[1],
+    )
+    windows = windows_of(
+        op, [inference.shapes[kernel][axis] for axis in dims.kernel_spatial_dimensions]
+    )
     if op.name == "stablehlo.convolution":
         return windows
     padding = inference.known(op.operands[2])
@@ -469,10 +571,14 @@ def _convolution(inference: Inference, op: ir.OpView, x: Shape, kernel: Shape, *
     lengths = [x[axis] for axis in dims.input_spatial_dimensions]
     places = _places(inference, convolution_windows_of(inference, op), lengths)
     shape = dict(zip(dims.output_spatial_dimensions, places, strict=True))
-    shape[dims.output_batch_dimension] = x[dims.input_batch_dimension] // attr(op, "batch_group_count")
+    shape[dims.output_batch_dimension] = x[dims.input_batch_dimension] // attr(
+        op, "batch_group_count"
+    )
     shape[dims.output_feature_dimension] = kernel[dims.kernel_output_feature_dimension]
     return tuple(shape[axis] for axis in range(len(x)))
 
 
-def _places(inference: Inference, windows: Sequence[Window], lengths: Sequence[int]) -> Iterator[int]:
+def _places(
+    inference: Inference, windows: Sequence[Window], lengths: Sequence[int]
+) -> Iterator[int]:
     return map(Window.places, windows, lengths)

@@ -1,6 +1,5 @@
 """Replaces the ops that take their shapes as operands, once the sizes are known."""
 
-import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -52,7 +51,9 @@ def rewrite(function: ir.OpView, inference: Inference) -> None:
                 try:
                     found = _REWRITES.get(name, _without_shape_operands)(inference, op)
                 except UnsupportedError as error:
-                    raise UnsupportedError(f"{op.name}: {error.message}", describe(op.location)) from None
+                    raise UnsupportedError(
+                        f"{op.name}: {error.message}", describe(op.location)
+                    ) from None
         if found is not None:
             replaced.append((op, [found] if isinstance(found, Tensor) else found))
     for op, results in reversed(replaced):
@@ -71,8 +72,13 @@ def _sizes_as_data(ops: Sequence[ir.OpView], inference: Inference) -> dict[ir.Va
             continue
         if any(x is None for x in elements):
             continue
-        limits, is_size = dtype_range(type_of(op.result).dtype), op.name == "stablehlo.get_dimension_size"
-        fits = all(limits.low <= low and high <= limits.high for low, high in map(sizes.bounds, elements))
+        limits, is_size = (
+            dtype_range(type_of(op.result).dtype),
+            op.name == "stablehlo.get_dimension_size",
+        )
+        fits = all(
+            limits.low <= low and high <= limits.high for low, high in map(sizes.bounds, elements)
+        )
         is_extent = all(isinstance(x, sizes.Size) and x in extents for x in elements)
         if is_size or is_extent or (fits and exact.issuperset(op.operands)):
             exact.add(op.result)
@@ -134,8 +140,12 @@ def _entry(vector: Tensor, index: int) -> Tensor:
     return vector[index : index + 1].reshape(())
 
 
-def _window(inference: Inference, x: Tensor, starts: Sequence[int], extent: Sequence[int]) -> Tensor:
-    firsts = [smaller(larger(s, 0), n - size) for s, n, size in zip(starts, x.shape, extent, strict=True)]
+def _window(
+    inference: Inference, x: Tensor, starts: Sequence[int], extent: Sequence[int]
+) -> Tensor:
+    firsts = [
+        smaller(larger(s, 0), n - size) for s, n, size in zip(starts, x.shape, extent, strict=True)
+    ]
     return x[tuple(slice(first, first + size) for first, size in zip(firsts, extent, strict=True))]
 
 
@@ -196,7 +206,10 @@ def _with_fixed_padding(
     if is_symbolic(side for w in windows for side in (w.low, w.high)):
         lows, highs, gaps = zip(*((w.low, w.high, w.base_dilation - 1) for w in done), strict=True)
         x = _padded(x, fill, lows, highs, gaps)
-    return x, [w._replace(low=0, high=0, base_dilation=1) if w is d else w for w, d in zip(windows, done, strict=True)]
+    return x, [
+        w._replace(low=0, high=0, base_dilation=1) if w is d else w
+        for w, d in zip(windows, done, strict=True)
+    ]
 
 
 def _padding(windows: Sequence[Window]) -> ir.Attribute:
@@ -207,7 +220,9 @@ def _padding(windows: Sequence[Window]) -> ir.Attribute:
 @_rewrites("dynamic_conv")
 def _convolution(inference: Inference, op: ir.OpView) -> Tensor:
     x, kernel = Tensor.operands(op)[:2]
-    axes = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"]).input_spatial_dimensions
+    axes = stablehlo.ConvDimensionNumbers(
+        op.attributes["dimension_numbers"]
+    ).input_spatial_dimensions
     spatial = dict(zip(axes, rules.convolution_windows_of(inference, op), strict=True))
     every = [spatial.get(axis, Window()) for axis in range(x.ndim)]
     x, every = _with_fixed_padding(x, hlo.constant(0, x.dtype), every)
