@@ -108,12 +108,11 @@ def test_it_can_be_called_inside_mlxs_own_transformations():
     assert_same(square(mx.array(X)), [X * X])
 
 
-def test_dynamic_shapes_are_compiled_once_each():
+def test_dynamic_shapes_are_compiled_once():
     (rows,) = jax.export.symbolic_shape("2 * n")
     export = jax.export.export(jax.jit(lambda x: x.reshape(2, -1)))
     halve = mps_opt.compile(export(jax.ShapeDtypeStruct((rows,), np.float32)))
-    with pytest.raises(mps_opt.MpsOptError, match="dynamic shapes"):
-        _ = halve.source
+    assert "reshape(2, n)" in halve.source
     for size in (4, 6, 4):
         assert_same(halve(normal(size)), [normal(size).reshape(2, -1)])
     assert halve.specialize(normal(4)) is halve.specialize(mx.zeros(4))

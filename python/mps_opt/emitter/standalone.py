@@ -28,16 +28,16 @@ _DOCSTRING = '"""A JAX program, compiled to MLX by mps-opt."""'
 
 _CHECK = '''
 def _check(expected, given, sizes, name=""):
-    """The code holds for these shapes and dtypes only, and MLX checks no index."""
+    """The code holds for these types only. `sizes` keeps each named size the same."""
     if isinstance(expected, str):
         found = type(given).__name__
         if isinstance(given, mx.array):
             found = f"{given.dtype}{list(given.shape)}".removeprefix("mlx.core.")
             dtype, _, shape = expected[:-1].partition("[")
-            axes = shape.split(", ") if shape else []
-            pairs = zip(axes, given.shape, strict=False)
-            wanted = [int(a) if a.isdigit() else sizes.setdefault(a, n) for a, n in pairs]
-            if found == f"{dtype}{wanted}" and len(axes) == given.ndim:
+            names = shape.split(", ") if shape else []
+            pairs = zip(names, given.shape, strict=False)
+            due = [int(a) if a.isdigit() else sizes.setdefault(a, n) for a, n in pairs]
+            if found == f"{dtype}{due}" and len(names) == given.ndim:
                 return
         known = "".join(f", with {size} = {n}" for size, n in sizes.items())
         raise TypeError(f"{name} must be an MLX array {expected}, not {found}{known}")

@@ -4,7 +4,7 @@
 // CHECK-NOT: import
 // CHECK: @mx.compile
 // CHECK-NEXT: def predict(params, x):
-// CHECK-NEXT: _check(PREDICT_ARGUMENTS, locals())
+// CHECK-NEXT: _check(PREDICT_ARGUMENTS, locals(), {})
 // CHECK-NEXT: head = mx.sin(x @ params["w"][0]) * 0.1  # f32[2, 3]
 // CHECK-NEXT: return [head, -head]
 // CHECK: def main(*arrays):
