@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import functools
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import ml_dtypes
@@ -61,8 +61,8 @@ def value_range(value: ir.Value) -> Range:
 class Ranges:
     """Lets queries build on each other, for as long as the ops that they read do not change."""
 
-    def __init__(self) -> None:
-        self._known: dict[ir.Value, Range] = {}
+    def __init__(self, given: Mapping[ir.Value, Range] = {}) -> None:
+        self._known = dict(given)
 
     def of(self, value: ir.Value) -> Range:
         return _Query(self._known).range(value)

@@ -14,6 +14,7 @@ from ..ir.entry import set_results
 from ..ir.locations import describe
 from ..ir.ops import attr, blocks, body, entry_function, splice
 from ..rewrite.report import Report
+from .accuracy import StrictReference
 from .engine import run_on_mlx
 from .reference import Reference, inlined, run_on_xla
 
@@ -78,7 +79,7 @@ def _first_wrong_op(module: ir.Module, arrays: Sequence[np.ndarray], target: str
     while True:
         with working_on(module):
             values = return_every_value(module)
-        reference = Reference(module, arrays)
+        reference = StrictReference(module, arrays)
         wrong = reference.differences(run_on_mlx(module, arrays, optimize=False, target=target))
         if not wrong:
             return culprit

@@ -50,15 +50,20 @@ def seeds(count: int) -> Iterator[tuple[np.int32, np.int32]]:
 
 def add_jitter(module: ir.Module) -> bool:
     """Gives an inlined module two more arguments, and says whether any op of it rounds."""
-    entry, scalar = entry_function(module), to_mlir(TensorType((), dtypes.I32))
+    entry = entry_function(module)
     if not _rounds(entry):
         return False
+    _jitter_block(body(entry), add_seed(entry))
+    return True
+
+
+def add_seed(entry: ir.OpView) -> Seed:
+    scalar = to_mlir(TensorType((), dtypes.I32))
     seed = Seed(*(Tensor(body(entry).add_argument(scalar, entry.location)) for _ in range(2)))
     update_signature(entry)
     if "arg_attrs" in entry.attributes:
         del entry.attributes["arg_attrs"]
-    _jitter_block(body(entry), seed)
-    return True
+    return seed
 
 
 def _rounds(root: ir.OpView) -> bool:
@@ -131,7 +136,7 @@ def _jitter_operands(op: ir.OpView, seed: Seed) -> None:
     for index, operand in enumerate(list(op.operands)):
         if is_inexact(operand):
             x = Tensor(operand)
-            op.operands[index] = _moved(x, _magnitude(x) * (4 * epsilon(x.dtype)), seed, x).value
+            op.operands[index] = moved(x, _magnitude(x) * (4 * epsilon(x.dtype)), seed, x).value
 
 
 def _jitter_results(op: ir.OpView, rounding: Rounding, seed: Seed) -> None:
@@ -143,9 +148,9 @@ def _jitter_results(op: ir.OpView, rounding: Rounding, seed: Seed) -> None:
             error = _error(op, y, Tensor(terms), rounding)
             if op.name in _SCALINGS and any((user.name, i) in _SUBTRACTED for user, i in uses):
                 error = -error  # XLA rounds one product of a * b - a * b, so they do not cancel.
-            moved = _moved(y, error, seed, _key(op, y, rounding))
+            jittered = moved(y, error, seed, _key(op, y, rounding))
             for user, position in uses:
-                user.operands[position] = moved.value
+                user.operands[position] = jittered.value
 
 
 def _key(op: ir.OpView, y: Tensor, rounding: Rounding) -> Tensor:
@@ -211,18 +216,19 @@ def _update_counts(scatter: ir.OpView, dtype: np.dtype) -> Tensor:
     return Tensor(op.result)
 
 
-def _moved(y: Tensor, error: Tensor, seed: Seed, key: Tensor) -> Tensor:
+def moved(y: Tensor, error: Tensor, seed: Seed, key: Tensor) -> Tensor:
+    """`y` with a random error of at most this size."""
     if dtypes.kind(y.dtype) == "complex":
-        return hlo.create("complex", y.type, [_moved(x, error, seed, x) for x in _parts(y)])
+        return hlo.create("complex", y.type, [moved(x, error, seed, x) for x in _parts(y)])
     wide, bits = y.astype(error.dtype), _bits(key.astype(error.dtype))
     if bits.dtype == dtypes.I64:
         bits = (bits + elementwise("shift_right_logical", bits, 32)).astype(dtypes.I32)
     hashed = bits * seed.factor + seed.offset
     change = hashed.astype(error.dtype) * (1 / _LARGEST) * error
-    moved = (wide + change).astype(y.dtype)
+    result = (wide + change).astype(y.dtype)
     # Zeros keep their sign, and the largest finite number, which masks use, stays finite.
-    applies = hlo.compare(change, "NE", 0) & _is_finite(moved)
-    return hlo.select(applies, moved, y)
+    applies = hlo.compare(change, "NE", 0) & _is_finite(result)
+    return hlo.select(applies, result, y)
 
 
 def _magnitude(x: Tensor) -> Tensor:

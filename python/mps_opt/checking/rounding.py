@@ -116,11 +116,11 @@ def epsilon(dtype: np.dtype) -> float:
     return float(ml_dtypes.finfo(dtype).eps)
 
 
-def is_inexact(value: ir.Value) -> bool:
+def is_inexact(value: ir.Value, *, or_empty: bool = False) -> bool:
     if not (isinstance(value.type, ir.RankedTensorType) and value.type.has_static_shape):
         return False
     shape, dtype = type_of(value)
-    return 0 not in shape and dtypes.kind(dtype) in ("float", "complex")
+    return (or_empty or 0 not in shape) and dtypes.kind(dtype) in ("float", "complex")
 
 
 def is_factorisation(op: ir.OpView) -> bool:

@@ -16,6 +16,7 @@ from jaxlib.mlir import ir
 
 from .. import api
 from ..checking import assertions, fixtures, replay
+from ..checking.accuracy import StrictReference
 from ..checking.blame import blame
 from ..checking.compare import distance, magnitude, summary
 from ..checking.engine import full_precision
@@ -145,7 +146,7 @@ def _run(options: argparse.Namespace, buffer: Buffer) -> int:
         print(f"first call  {first_seconds * 1e3:10.3f} ms")
         _bench(executable, arrays)
 
-    reference = Reference(module, arrays, None if options.check and not checks else results)
+    reference = StrictReference(module, arrays, None if options.check and not checks else results)
     if options.check and checks:
         _check_assertions(checks, reference)
     elif options.check:
@@ -225,7 +226,8 @@ def _check_against_xla(
         if gap > _LARGE_ERROR * magnitude(want).max(initial=0):
             _warn(options, f"result {index} is so sensitive to rounding that this says little")
         if 2 * (count := np.count_nonzero(want != want)) > want.size:
-            warning = f"result {index} is NaN in {count} of {want.size} places, which tests little"
+            worth = "so nothing was checked" if count == want.size else "which tests little"
+            warning = f"result {index} is NaN in {count} of {want.size} places, {worth}"
             _warn(options, warning + "; give --inputs that suit it" * (options.inputs is None))
 
 

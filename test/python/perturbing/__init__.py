@@ -38,16 +38,20 @@ class Program(NamedTuple):
     tail: str
 
 
-def perturbed(seed):
+def formula_of(seed):
     """One in five is a random respelling, and the others are as models write them."""
-    s, chance = Speller(seed, None), random.Random(-seed - 1)
-    s.dtype = s.pick(jnp.float32, jnp.bfloat16, jnp.float16)
     if seed % 5 == 4:
         name = _RESPELLED[seed // 5 % len(_RESPELLED)]
-        formula, arrays = RESPELLED[name](s)
-    else:
-        make = FORMULAS[(seed - seed // 5) % len(FORMULAS)]
-        name, (formula, arrays) = make.__name__, make(s)
+        return f"respelled {name}", RESPELLED[name]
+    make = FORMULAS[(seed - seed // 5) % len(FORMULAS)]
+    return make.__name__, make
+
+
+def perturbed(seed):
+    s, chance = Speller(seed, None), random.Random(-seed - 1)
+    s.dtype = s.pick(jnp.float32, jnp.bfloat16, jnp.float16)
+    name, make = formula_of(seed)
+    formula, arrays = make(s)
     arrays = list(map(np.asarray, arrays))
     with np.errstate(over="ignore"):
         function, changes = changed(Steps.of(formula, arrays), chance)

@@ -71,8 +71,10 @@ def rounded(steps, seed):
             terms = np.sqrt(_compute(step, [x * x for x in operands])[0])
             walk = np.sqrt(max(operands[0].shape, default=1)) / 2 * _FLOAT32_EPSILON
             error = error + (2 * epsilon + walk) * terms
-        if step.name == "convert_element_type" and (position in angles or step.dtype.itemsize > 2):
-            error = 0
+        if step.name == "convert_element_type":
+            # An integer may be a zero point, which the kernel multiplies by its scale.
+            is_exact = step.dtype.itemsize > 2 and is_float(operands[0].dtype)
+            error = 0 if is_exact or position in angles else error
         if step.dtype == np.float16 and position not in angles:
             error = error + (y != 0) * float(np.finfo(np.float16).smallest_subnormal)
         moved = np.asarray(y + error * generator.uniform(-1, 1, y.shape)).astype(step.dtype)
