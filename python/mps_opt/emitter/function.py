@@ -16,6 +16,7 @@ from ..ir.ops import attr, body, is_public, operands
 from ..ir.symbolic import symbols_in
 from ..passes.mlx.outline.outline import CONSTANT
 from ..passes.mlx.outline.partition import COMPILE
+from . import gradient_printers  # noqa: F401  Registers the printers.
 from .constants import Constants, weak_scalar
 from .control import ON_CPU, WRITERS
 from .layers import carried_results, write_loop

@@ -199,19 +199,30 @@ def rope(
     return f"mx.fast.rope({a}, {dims}, {', '.join(keywords)})"
 
 
-@prints("mlx.fast.scaled_dot_product_attention")
+_ATTENTION_FOR_GRADIENT = '''
+def _attention_for_gradient(q, k, v, **options):
+    """Attention as `mx.vjp` calls it, so that `mx.compile` shares it with its gradient."""
+    attend = mx.fast.scaled_dot_product_attention
+    return mx.vjp(lambda *xs: attend(*xs, **options), [q, k, v], [q])[0][0]
+'''
+
+
+@prints("mlx.fast.scaled_dot_product_attention", helper=_ATTENTION_FOR_GRADIENT)
 def attention(
-    op: ir.OpView,
-    q: Code,
-    k: Code,
-    v: Code,
-    mask: Code | None,
-    sinks: Code | None,
+    op: ir.OpView, q: Code, k: Code, v: Code, *others: Code | None, for_gradient: bool, **named: Any
+) -> str:
+    callee = "_attention_for_gradient" if for_gradient else "mx.fast.scaled_dot_product_attention"
+    return f"{callee}({q}, {k}, {v}, {attention_keywords(*others, **named)})"
+
+
+def attention_keywords(
+    mask: Code | None = None,
+    sinks: Code | None = None,
     *,
     scale: float,
     causal: bool,
-    window_size: int,
     force_fused: bool,
+    window_size: int = -1,
 ) -> str:
     named = {
         "scale": literal(scale),
@@ -220,5 +231,4 @@ def attention(
         "sinks": sinks,
         "force_fused": "mx.default_device() == mx.gpu" if force_fused else None,
     }
-    keywords = ", ".join(f"{name}={value}" for name, value in named.items() if value is not None)
-    return f"mx.fast.scaled_dot_product_attention({q}, {k}, {v}, {keywords})"
+    return ", ".join(f"{name}={value}" for name, value in named.items() if value is not None)

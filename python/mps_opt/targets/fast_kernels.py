@@ -71,6 +71,22 @@ CUDA_ATTENTION = (
     ),
 )
 
+# They take causal attention, and no other mask.
+_GRADIENT = AttentionKernel(
+    _MANY, _equal(64, 72, 80, 96, 128), takes_mask=False, takes_window=False
+)
+METAL_ATTENTION_GRADIENT = (
+    _GRADIENT,
+    _GRADIENT._replace(head_sizes=_equal(192, 256), must_be_forced=True),
+)
+CUDA_ATTENTION_GRADIENT = (
+    _GRADIENT._replace(
+        queries=range(128, sys.maxsize, 128),
+        head_sizes=_equal(*range(8, 129, 8)),
+        types=(dtypes.F16, dtypes.BF16),
+    ),
+)
+
 
 def attention_kernel(
     kernels: Sequence[AttentionKernel],

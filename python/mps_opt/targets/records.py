@@ -6,7 +6,13 @@ docs/metal.md has the sources.
 
 from dataclasses import dataclass
 
-from .fast_kernels import CUDA_ATTENTION, METAL_ATTENTION, AttentionKernel
+from .fast_kernels import (
+    CUDA_ATTENTION,
+    CUDA_ATTENTION_GRADIENT,
+    METAL_ATTENTION,
+    METAL_ATTENTION_GRADIENT,
+    AttentionKernel,
+)
 from .rates import APPLE_GPU, MLX_ON_CPU, NVIDIA_GPU, Rates
 
 
@@ -37,6 +43,7 @@ class Target:
 
     # Without any, MLX composes attention of plain ops, which treat a masked row as JAX does.
     attention_kernels: tuple[AttentionKernel, ...] = ()
+    attention_gradient_kernels: tuple[AttentionKernel, ...] = ()
     # A convolution may have more padding at the high end of an axis than at the low end.
     convolution_reads_high_padding: bool = True
     convolution_dilates_groups: bool = True
@@ -70,6 +77,7 @@ METAL = Target(
     tuning=("tune", "tune_gpu"),
     narrow_scatter_multiplies_zeros=False,
     attention_kernels=METAL_ATTENTION,
+    attention_gradient_kernels=METAL_ATTENTION_GRADIENT,
     convolution_reads_high_padding=False,
     convolution_dilates_groups=False,
     max_index_arrays=11,  # They are bound from buffer 20 on, and there are 31 buffers.
@@ -82,6 +90,7 @@ CUDA = Target(
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
     attention_kernels=CUDA_ATTENTION,
+    attention_gradient_kernels=CUDA_ATTENTION_GRADIENT,
     transposed_convolution_flips=True,
     scatters_complex_sums=False,
     checks_cache_thrashing=True,

@@ -25,5 +25,6 @@ include "Dialect/Mps/Norms.td"
 include "Dialect/Mps/Softmax.td"
 include "Dialect/Mps/Reductions.td"
 include "Dialect/Mps/Host.td"
+include "Dialect/Mps/Gradients.td"
 
 #endif // MPS_OPS_TD

@@ -29,8 +29,23 @@ def fused_attention(
     masked_rows: str,
     narrow_scores: bool,
 ) -> Tensor:
-    dtype, wide, heads, keys = q.dtype, dtypes.accumulator(q.dtype), q.shape[1], k.shape[2]
-    k, v = _repeated(k.astype(wide), heads), _repeated(v.astype(wide), heads)
+    weights = weights_of(q, k, mask, sinks, scale, causal, window, masked_rows)
+    v = repeated(v.astype(weights.dtype), q.shape[1])
+    return hlo.dot_general(weights, v, DotDimensions(_HEADS, _HEADS, [3], [2])).astype(q.dtype)
+
+
+def weights_of(
+    q: Tensor,
+    k: Tensor,
+    mask: Tensor | None,
+    sinks: Tensor | None,
+    scale: float,
+    causal: bool,
+    window: int,
+    masked_rows: str,
+) -> Tensor:
+    wide, keys = dtypes.accumulator(q.dtype), k.shape[2]
+    k = repeated(k.astype(wide), q.shape[1])
     scores = hlo.dot_general(q.astype(wide), k, DotDimensions(_HEADS, _HEADS, [3], [3])) * scale
     if causal or window:
         mask = _band(q.shape[2], keys, causal, window)
@@ -45,11 +60,10 @@ def fused_attention(
     if sinks is not None:
         sunk = sinks.astype(wide).broadcast_in_dim([*scores.shape[:3], 1], [1])
         scores = hlo.concatenate([scores, sunk], 3)
-    weights = softmax(scores, axis=3).along(3, slice(keys))
-    return hlo.dot_general(weights, v, DotDimensions(_HEADS, _HEADS, [3], [2])).astype(dtype)
+    return softmax(scores, axis=3).along(3, slice(keys))
 
 
-def _repeated(x: Tensor, heads: int) -> Tensor:
+def repeated(x: Tensor, heads: int) -> Tensor:
     batch, own, *rest = x.shape
     if own == heads:
         return x

@@ -35,13 +35,15 @@ def Mlx_AttentionOp
     : Mlx_Op<"fast.scaled_dot_product_attention", "mlx_attention", [AttrSizedOperandSegments]> {
   let description = [{
     `causal` is passed as `mask="causal"`. `force_fused` is passed on a GPU, since MLX refuses it
-    on the CPU.
+    on the CPU. `for_gradient` makes the call inside `mx.vjp`, where its kernel also keeps what
+    `mlx.vjp.attention` needs.
   }];
   let arguments = (ins FloatArray:$q, FloatArray:$k, FloatArray:$v, Optional<MaskArray>:$mask,
                        Optional<FloatArray>:$sinks, F64Attr:$scale,
                        DefaultValuedAttr<BoolAttr, "false">:$causal,
                        DefaultValuedAttr<I64Attr, "-1">:$window_size,
-                       DefaultValuedAttr<BoolAttr, "false">:$force_fused);
+                       DefaultValuedAttr<BoolAttr, "false">:$force_fused,
+                       DefaultValuedAttr<BoolAttr, "false">:$for_gradient);
 }
 
 class Mlx_ActivationOp<string function> : Mlx_Op<"nn." # function, "broadcast"> {

@@ -1,0 +1,42 @@
+"""How the calls that only `mx.vjp` reaches are written."""
+
+from typing import Any
+
+from jaxlib.mlir import ir
+
+from .printers import attention_keywords, prints
+from .syntax import Code, list_of, literal
+
+_GRADIENTS = '''
+def _gradients(function, primals, cotangents, *others, **options):
+    """The gradients of an `mx.fast` call at its first arguments."""
+    return mx.vjp(lambda *xs: function(*xs, *others, **options), primals, cotangents)[1]
+'''
+
+
+def _call(function: str, primals: list[Code], cotangents: list[Code], *others: str) -> str:
+    arguments = [f"mx.fast.{function}", list_of(primals), list_of(cotangents), *others]
+    return f"_gradients({', '.join(arguments)})"
+
+
+@prints("mlx.vjp.attention", helper=_GRADIENTS)
+def attention(
+    op: ir.OpView, q: Code, k: Code, v: Code, cotangent: Code, output: Code | None, **named: Any
+) -> str:
+    return _call(
+        "scaled_dot_product_attention", [q, k, v], [cotangent], attention_keywords(**named)
+    )
+
+
+@prints("mlx.vjp.cross_entropy", helper=_GRADIENTS)
+def cross_entropy(op: ir.OpView, logits: Code, targets: Code, cotangent: Code) -> str:
+    return _call("cross_entropy", [logits], [cotangent], targets) + "[0]"
+
+
+@prints("mlx.vjp.scaled_norm", helper=_GRADIENTS)
+def scaled_norm(
+    op: ir.OpView, x: Code, weight: Code, cotangent: Code, *, eps: float, centred: bool
+) -> str:
+    if centred:
+        return _call("layer_norm", [x, weight], [cotangent], "None", literal(eps))
+    return _call("rms_norm", [x, weight], [cotangent], literal(eps))

@@ -1,0 +1,70 @@
+"""Lowerings of the gradients of losses, norms and activations."""
+
+from ....dialects import derivatives, mlx
+from ....dialects.array import Array
+from ....ir import dtypes
+from ..driver import current_op, current_target, lowers, range_of
+
+
+def _wide(x: Array) -> Array:
+    return x.astype(dtypes.accumulator(x.dtype))
+
+
+@lowers("mps.softmax_gradient")
+def softmax_gradient(y: Array, cotangent: Array, *, axis: int) -> Array:
+    weighed = _wide(y) * _wide(cotangent)
+    return (weighed - _wide(y) * mlx.sum(weighed, [axis], keepdims=True)).astype(y.dtype)
+
+
+@lowers("mps.cross_entropy_gradient")
+def cross_entropy_gradient(logits: Array, labels: Array, cotangent: Array) -> Array:
+    x = logits if current_target().fused_calls_compute_wide else _wide(logits)
+    classes = logits.shape[-1]
+    inside = mlx.clip(labels, labels.like(0), labels.like(classes - 1))
+    result = mlx.vjp_cross_entropy(x, inside, cotangent)
+    if not range_of(current_op().operands[1]).within(0, classes - 1):
+        # Gives back what the kernel took from the class that a stray label was moved to.
+        taken = mlx.select(inside.equals(labels), 0, cotangent).astype(x.dtype)
+        places = [mlx.arange(labels.size, dtypes.I32), inside.reshape([labels.size])]
+        rows = result.reshape([labels.size, classes])
+        result = mlx.at(rows, places, taken.reshape([labels.size]), "add").reshape(logits.shape)
+    return result.astype(logits.dtype)
+
+
+@lowers("mps.scaled_norm_gradient")
+def scaled_norm_gradient(
+    x: Array, scale: Array, cotangent: Array, *, eps: float, centred: bool
+) -> list[Array]:
+    """In float32, because the kernel sums the scale's gradient in the type of its inputs."""
+    results = mlx.vjp_scaled_norm(_wide(x), _wide(scale), _wide(cotangent), eps, centred)
+    return [result.astype(x.dtype) for result in results]
+
+
+def _afresh(x: Array) -> Array:
+    """Keeps `mx.compile` from storing the forward pass's exponentials for the backward one."""
+    return _wide(mlx.depends(x, [x]))
+
+
+@lowers("mps.silu_gradient")
+def silu_gradient(x: Array, cotangent: Array) -> Array:
+    slope = derivatives.silu_slope(_afresh(x), mlx.sigmoid)
+    return (_wide(cotangent) * slope).astype(x.dtype)
+
+
+@lowers("mps.gelu_gradient")
+def gelu_gradient(x: Array, cotangent: Array, *, approximate: bool) -> Array:
+    wide = _afresh(x)
+    if approximate:
+        return (_wide(cotangent) * derivatives.tanh_gelu_slope(wide, mlx.tanh)).astype(x.dtype)
+    return (_wide(cotangent) * derivatives.gelu_slope(wide, mlx.erf, mlx.exp)).astype(x.dtype)
+
+
+@lowers("mps.ragged_matmul_gradient")
+def ragged_matmul_gradient(a: Array, cotangent: Array, sizes: Array) -> Array:
+    column = sizes.reshape([sizes.size, 1])
+    # Each row is a group's start and its stop.
+    bounds = mlx.cumsum(column, 0) - column * mlx.constant([1, 0], dtypes.I32)
+    segments = mlx.clip(bounds, bounds.like(0), bounds.like(a.shape[0])).astype(dtypes.U32)
+    is_wide = a.dtype == dtypes.F16 or not current_target().fused_calls_compute_wide
+    x, g = (_wide(y) if is_wide else y for y in (a, cotangent))
+    return mlx.segmented_mm(x.transpose([1, 0]), g, segments).astype(a.dtype)
