@@ -20,10 +20,12 @@ include "Passes/Simplify/Slices.td"
 
 include "Passes/Fusion/Layers.td"
 include "Passes/Fusion/PyTorch.td"
+include "Passes/Fusion/Gradients.td"
 include "Passes/Fusion/Packed.td"
 
 include "Passes/Tuning/Calls.td"
 include "Passes/Tuning/Products.td"
+include "Passes/Tuning/Training.td"
 include "Passes/Tuning/Packed.td"
 include "Passes/Tuning/CpuCalls.td"
 

@@ -38,7 +38,9 @@ def attention_gradient(
     )
     needs_dq, needs_dk, needs_dv = (bool(users(x)) for x in current_op().results)
     if kernel is not None and (needs_dq or needs_dk):
-        return mlx.vjp_attention(q, k, v, cotangent, None, scale, causal, kernel.must_be_forced)
+        return mlx.vjp_attention(
+            q, k, v, cotangent, scale=scale, causal=causal, force_fused=kernel.must_be_forced
+        )
 
     (batch, heads, queries, _), (_, kv_heads, keys, _) = q.shape, k.shape
     wide = dtypes.accumulator(q.dtype)

@@ -69,6 +69,8 @@ def fused_attention(site: Site) -> Tensor | None:
             core = weights.softmax
             if (scores := trace_scores(core.logits, core.axes, core.scale)) is None:
                 continue
+            if not mix.runs_over(core.axes) and not feeds_only(scores.dot.result.value, site.op):
+                continue  # The gradient of v.
             require(
                 mix.runs_over(core.axes), "the softmax is not over the axis that mixes the values"
             )
@@ -138,7 +140,7 @@ def _fuse(site: Site, scores: Scores, weights: Weights, v: Term) -> Tensor:
         not _repeats_in_a_loop(site.op, scores.dot.result.op),
         "the scores are computed once, outside the loop that uses them",
     )
-    roles = assign_roles(site, scores, v, core.axes, core.sink)
+    roles = assign_roles(site.axes, scores, v.axes, core.axes, core.sink)
     on_q, on_k = Adjustments(), Adjustments()
     for factor in scores.factors.factors:
         _side(factor.term, roles, on_q, on_k, "the scale").factors.factors.append(factor)

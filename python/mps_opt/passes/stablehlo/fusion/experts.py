@@ -77,7 +77,7 @@ def ragged_matmul(site: Site) -> Tensor | None:
     for masked, b in both_orders(dot.operands):
         if masked.name != "select" or masked.args[0].name != "and" or masked.args[2].scalar != 0:
             continue
-        a, groups = masked.args[1], _groups(masked.args[0])
+        a, groups = masked.args[1], groups_of(masked.args[0])
         if groups is None:
             continue
         sizes, group, rows = groups
@@ -93,7 +93,7 @@ def ragged_matmul(site: Site) -> Tensor | None:
     return None
 
 
-def _groups(mask: Term) -> tuple[Tensor, Dim, Dim] | None:
+def groups_of(mask: Term) -> tuple[Tensor, Dim, Dim] | None:
     """The sizes, and the axes of groups and of rows, if the mask gives each group a run of rows."""
     tests = {enum_attr(x.op, "comparison_direction"): x for x in mask.args if x.name == "compare"}
     if tests.keys() != {"LE", "LT"}:
