@@ -110,9 +110,14 @@ def at(a: Array, indices: Sequence[Array], updates: Array, method: str) -> Array
     return build('mlx.at', Array, (a, indices, updates, method, ))[0]
 
 
-def fast_scaled_dot_product_attention(q: Array, k: Array, v: Array, mask: Array | None = None, sinks: Array | None = None, *, scale: float, causal: bool = False, window_size: int = -1, force_fused: bool = False) -> Array:
+def fast_scaled_dot_product_attention(q: Array, k: Array, v: Array, mask: Array | None = None, sinks: Array | None = None, *, scale: float, causal: bool = False, window_size: int = -1, force_fused: bool = False, for_gradient: bool = False) -> Array:
     'Calls `mx.fast.scaled_dot_product_attention`'
-    return build('mlx.fast.scaled_dot_product_attention', Array, (q, k, v, mask, sinks, scale, causal, window_size, force_fused, ))[0]
+    return build('mlx.fast.scaled_dot_product_attention', Array, (q, k, v, mask, sinks, scale, causal, window_size, force_fused, for_gradient, ))[0]
+
+
+def vjp_attention(q: Array, k: Array, v: Array, cotangent: Array, output: Array | None = None, *, scale: float, causal: bool = False, force_fused: bool = False) -> list[Array]:
+    'Calls `mx.vjp` of `mx.fast.scaled_dot_product_attention`'
+    return build('mlx.vjp.attention', Array, (q, k, v, cotangent, output, scale, causal, force_fused, ))
 
 
 def bitwise_and(a: Array, b: Array) -> Array:
@@ -188,6 +193,11 @@ def cosh(a: Array) -> Array:
 def fast_cross_entropy(logits: Array, targets: Array) -> Array:
     'Calls `mx.fast.cross_entropy`'
     return build('mlx.fast.cross_entropy', Array, (logits, targets, ))[0]
+
+
+def vjp_cross_entropy(logits: Array, targets: Array, cotangent: Array) -> Array:
+    'Calls `mx.vjp` of `mx.fast.cross_entropy`'
+    return build('mlx.vjp.cross_entropy', Array, (logits, targets, cotangent, ))[0]
 
 
 def cummax(a: Array, axis: int, reverse: bool = False) -> Array:
@@ -553,6 +563,16 @@ def round(a: Array) -> Array:
 def rsqrt(a: Array) -> Array:
     'Calls `mx.rsqrt`'
     return build('mlx.rsqrt', Array, (a, ))[0]
+
+
+def vjp_scaled_norm(x: Array, weight: Array, cotangent: Array, eps: float, centred: bool) -> list[Array]:
+    'Calls `mx.vjp` of `mx.fast.layer_norm` or `mx.fast.rms_norm`, with a weight'
+    return build('mlx.vjp.scaled_norm', Array, (x, weight, cotangent, eps, centred, ))
+
+
+def segmented_mm(a: Array, b: Array, segments: Array) -> Array:
+    'Calls `mx.segmented_mm`'
+    return build('mlx.segmented_mm', Array, (a, b, segments, ))[0]
 
 
 def setitem(a: Array, indices: Sequence[Array], updates: Array) -> Array:

@@ -25,6 +25,16 @@ def argmin(x: Tensor, axis: int, index_type: np.dtype) -> list[Tensor]:
     return build('mps.argmin', Tensor, (x, axis, index_type, ))
 
 
+def attention_gradient(q: Tensor, k: Tensor, v: Tensor, cotangent: Tensor, mask: Tensor | None = None, keep: Tensor | None = None, *, scale: float, causal: bool = False, window: int = 0, masked_rows: str = 'mean') -> list[Tensor]:
+    'The gradients of mps.fused_attention at q, k and v'
+    return build('mps.attention_gradient', Tensor, (q, k, v, cotangent, mask, keep, scale, causal, window, masked_rows, ))
+
+
+def cross_entropy_gradient(logits: Tensor, labels: Tensor, cotangent: Tensor) -> Tensor:
+    'cotangent * (softmax(logits) - one_hot(label)) along the last axis'
+    return build('mps.cross_entropy_gradient', Tensor, (logits, labels, cotangent, ))[0]
+
+
 def cross_entropy(logits: Tensor, labels: Tensor) -> Tensor:
     'logsumexp(logits) - logits[label] along the last axis'
     return build('mps.cross_entropy', Tensor, (logits, labels, ))[0]
@@ -53,6 +63,11 @@ def gather_matmul(a: Tensor, b: Tensor, indices: Tensor) -> Tensor:
 def gather(x: Tensor, indices: Sequence[Tensor], fill: Tensor | None = None, *, axes: Sequence[int], windows: Sequence[int], batch_axes: Sequence[int] | None = None, batch_dims: Sequence[int] | None = None, wrapped_axes: Sequence[int] | None = None) -> Tensor:
     "x[indices], with JAX's treatment of indices that are out of range"
     return build('mps.gather', Tensor, (x, indices, fill, axes, windows, batch_axes, batch_dims, wrapped_axes, ))[0]
+
+
+def gelu_gradient(x: Tensor, cotangent: Tensor, approximate: bool = False) -> Tensor:
+    'cotangent times the derivative of mps.gelu at x'
+    return build('mps.gelu_gradient', Tensor, (x, cotangent, approximate, ))[0]
 
 
 def gelu(x: Tensor, approximate: bool = False) -> Tensor:
@@ -100,6 +115,11 @@ def quantized_matmul(x: Tensor, codes: Tensor, scales: Tensor, biases: Tensor | 
     return build('mps.quantized_matmul', Tensor, (x, codes, scales, biases, bits, ))[0]
 
 
+def ragged_matmul_gradient(a: Tensor, cotangent: Tensor, sizes: Tensor) -> Tensor:
+    "The gradient of mps.ragged_matmul at b: a^T cotangent over each group's rows"
+    return build('mps.ragged_matmul_gradient', Tensor, (a, cotangent, sizes, ))[0]
+
+
 def ragged_matmul(a: Tensor, b: Tensor, sizes: Tensor) -> Tensor:
     'Multiplies the first sizes[0] rows of a by b[0], the next sizes[1] by b[1], and so on'
     return build('mps.ragged_matmul', Tensor, (a, b, sizes, ))[0]
@@ -125,6 +145,11 @@ def rope(x: Tensor, offset: Tensor, freqs: Tensor | None = None, *, dims: int, i
     return build('mps.rope', Tensor, (x, offset, freqs, dims, interleaved, base, scale, ))[0]
 
 
+def scaled_norm_gradient(x: Tensor, scale: Tensor, cotangent: Tensor, eps: float, centred: bool) -> list[Tensor]:
+    'The gradients at x and scale of mps.layer_norm if `centred`, else of mps.rms_norm'
+    return build('mps.scaled_norm_gradient', Tensor, (x, scale, cotangent, eps, centred, ))
+
+
 def scatter(x: Tensor, indices: Sequence[Tensor], updates: Tensor, method: str, axes: Sequence[int], windows: Sequence[int], batch_axes: Sequence[int] | None = None, batch_dims: Sequence[int] | None = None, wrapped_axes: Sequence[int] | None = None, clip: bool = False) -> Tensor:
     'x.at[indices].set(updates), or add, multiply, maximum or minimum'
     return build('mps.scatter', Tensor, (x, indices, updates, method, axes, windows, batch_axes, batch_dims, wrapped_axes, clip, ))[0]
@@ -135,6 +160,11 @@ def sigmoid(x: Tensor) -> Tensor:
     return build('mps.sigmoid', Tensor, (x, ))[0]
 
 
+def silu_gradient(x: Tensor, cotangent: Tensor) -> Tensor:
+    'cotangent times the derivative of mps.silu at x'
+    return build('mps.silu_gradient', Tensor, (x, cotangent, ))[0]
+
+
 def silu(x: Tensor) -> Tensor:
     'x * sigmoid(x)'
     return build('mps.silu', Tensor, (x, ))[0]
@@ -143,6 +173,11 @@ def silu(x: Tensor) -> Tensor:
 def size(value: int, dtype: np.dtype) -> list[Tensor]:
     'A symbolic size, as a scalar'
     return build('mps.size', Tensor, (value, dtype, ))
+
+
+def softmax_gradient(y: Tensor, cotangent: Tensor, axis: int) -> Tensor:
+    "y * (cotangent - sum(y * cotangent)) along one axis, for a softmax's result y"
+    return build('mps.softmax_gradient', Tensor, (y, cotangent, axis, ))[0]
 
 
 def softmax(x: Tensor, axis: int) -> Tensor:

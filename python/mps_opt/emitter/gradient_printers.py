@@ -19,13 +19,24 @@ def _call(function: str, primals: list[Code], cotangents: list[Code], *others: s
     return f"_gradients({', '.join(arguments)})"
 
 
-@prints("mlx.vjp.attention", helper=_GRADIENTS)
+_ATTENTION_GRADIENTS = '''
+def _attention_gradients(q, k, v, cotangent, **options):
+    """The gradients of attention at q, k and v. Only a GPU computes 16-bit ones in float32."""
+    wide = q.dtype if mx.default_device() == mx.gpu else mx.float32
+
+    def attend(*arrays):
+        arrays = [x.astype(wide) for x in arrays]
+        return mx.fast.scaled_dot_product_attention(*arrays, **options).astype(q.dtype)
+
+    return mx.vjp(attend, [q, k, v], [cotangent])[1]
+'''
+
+
+@prints("mlx.vjp.attention", helper=_ATTENTION_GRADIENTS)
 def attention(
     op: ir.OpView, q: Code, k: Code, v: Code, cotangent: Code, output: Code | None, **named: Any
 ) -> str:
-    return _call(
-        "scaled_dot_product_attention", [q, k, v], [cotangent], attention_keywords(**named)
-    )
+    return f"_attention_gradients({q}, {k}, {v}, {cotangent}, {attention_keywords(**named)})"
 
 
 @prints("mlx.vjp.cross_entropy", helper=_GRADIENTS)

@@ -14,14 +14,14 @@ from jaxlib.mlir import ir
 
 from ..ir import dtypes
 from ..ir.ops import attr, producer
-from .algebra import is_outer_product
+from .algebra import Factor, Product, is_outer_product
 from .axes import Axis, Dim, among, extent, identify, leaves, new_dims
 from .polynomials import Atom, Monomial, Polynomial, RowSum, TooLargeError
 from .reductions import Reduction, without_unit_sum
 from .view import TRANSPARENT, Term, same
 
 _PRODUCTS = frozenset({"divide", "multiply", "negate", "power", "square"})
-ARITHMETIC = _PRODUCTS | {"add", "subtract", "select", "mps.softmax_gradient"}
+ARITHMETIC = _PRODUCTS | {"add", "subtract", "fma", "select", "mps.softmax_gradient"}
 _SUMS = frozenset({"dot_general", "reduce"})
 _MAX_DEPTH, _MAX_VISITS = 32, 4000
 # What is left of coefficients that cancel, since they are multiplied in another order.
@@ -42,9 +42,10 @@ class Contractions:
     """
 
     def __init__(
-        self, start: ir.OpView, *known: Term, through_dots: bool = True, along: Dim = ()
+        self, start: ir.OpView | ir.Block, *known: Term, through_dots: bool = True, along: Dim = ()
     ) -> None:
-        self._start, self._along = start.operation, along
+        self._start = None if isinstance(start, ir.Block) else start.operation
+        self._block, self._along = start if self._start is None else self._start.block, along
         self._passed = ARITHMETIC | TRANSPARENT | (_SUMS if through_dots else {"reduce"})
         self._atoms: list[Term] = []
         self._divisors: list[Term] = []
@@ -93,7 +94,7 @@ class Contractions:
         if term.name in _SUMS or term.name == "mps.softmax_gradient":
             return found.factors if (found := self._sum_of(term)) else []
         if term.name == "power":
-            return term.args[:1] if term.args[1].scalar in (-2, -1, 1, 2) else []
+            return term.args[:1] if term.args[1].scalar in (-2, -1, 1, 2, 3) else []
         return term.args[1:] if term.name == "select" else term.args
 
     def summed_axes(self, term: Term) -> Dim:
@@ -125,6 +126,8 @@ class Contractions:
                 return first - self.expand(last)
             case "multiply":
                 return self.times(first, self.expand(last))
+            case "fma":
+                return self.times(first, self.expand(parts[1])) + self.expand(last)
             case "divide":
                 return self.times(first, self._inverse(last))
             case "select":
@@ -144,9 +147,15 @@ class Contractions:
             self._atoms.append(known := term)
         return Polynomial.of(1, [(known, power)])
 
-    def rank(self, atom: Term) -> int:
-        """Orders the atoms by when they were met."""
-        return [*self._atoms, *self._divisors, *self.indicators].index(atom)
+    def as_product(self, monomial: Monomial, number: float) -> Product[Term] | None:
+        """The term as a product of plain tensors, in an order that is the same in every run."""
+        factors = [Factor(x, power) for x, power in monomial if isinstance(x, Term)]
+        if len(factors) < len(monomial) or not all(
+            self.indicators.get(x, True) for x, _ in factors
+        ):
+            return None
+        order = [*self._atoms, *self._divisors, *self.indicators]
+        return Product(number, sorted(factors, key=lambda factor: order.index(factor.term)))
 
     def indicator(self, condition: Term, value: bool) -> Polynomial:
         while condition.name == "not":
@@ -207,8 +216,8 @@ class Contractions:
                 depth > 0
                 and op is not None
                 and op.name.removeprefix("stablehlo.") in self._passed
-                and op.operation.block == self._start.block
-                and self._start.is_before_in_block(op.operation)
+                and op.operation.block == self._block
+                and (self._start is None or self._start.is_before_in_block(op.operation))
                 and any(self._is_from_known(x, depth - 1) for x in op.operands)
             )
         return self._reaches[value]
@@ -253,6 +262,14 @@ def significant(polynomial: Polynomial) -> Terms:
     """The terms that do not cancel."""
     terms = polynomial.terms.items()
     return {m: c.value for m, c in terms if not abs(c.value) < _PRECISION * c.size and c.size}
+
+
+def is_near(found: Polynomial, formula: Polynomial, tolerance: float) -> bool:
+    """Whether the two have the same terms, each within this relative error."""
+    ours, theirs = significant(found), significant(formula)
+    return ours.keys() == theirs.keys() and all(
+        abs(ours[monomial] / theirs[monomial] - 1) <= tolerance for monomial in ours
+    )
 
 
 def ratio(found: Polynomial, formula: Polynomial) -> float | None:

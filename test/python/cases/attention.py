@@ -267,5 +267,4 @@ CASES = [
         "returns_probabilities",
         lambda q, k, v: (attend(scores(q, k), v), jax.nn.softmax(scores(q, k))),
     ),
-    unfused("gradient", jax.grad(lambda q, k, v: (attend(scores(q, k), v) ** 2).sum())),
 ]

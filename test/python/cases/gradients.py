@@ -81,6 +81,12 @@ CASES = [
         calls={"mlx.vjp.attention": 1, "mlx.matmul": 0},
     ),
     attended("attention_across", attention(), (*qkv(5, 7)[:2], normal(2, 2, 7, 3))),
+    Case(
+        "attention_of_a_squared_loss",
+        jax.grad(lambda q, k, v: (attention()(q, k, v) ** 2).sum()),
+        qkv(),
+        BOTH,
+    ),
     attended("attention_late", late, qkv(kv_heads=4)),
     attended("attention_one_kv_head", attention(), qkv(kv_heads=1)),
     *(attended(f"attention_at_{'qkv'[i]}", attention(), qkv(), [i]) for i in range(3)),
@@ -213,3 +219,17 @@ CASES += [
         calls={"mlx.segmented_mm": 1},
     ),
 ]
+
+ACTIVATIONS = {
+    "silu": jax.nn.silu,
+    "gelu": lambda x: jax.nn.gelu(x, approximate=False),
+    "gelu_by_erf": lambda x: x * (1 + lax.erf(x / 2**0.5)) / 2,
+    "gelu_by_tanh": jax.nn.gelu,
+}
+for name, activation in ACTIVATIONS.items():
+    CASES += in_each_float(
+        name,
+        with_gradients(lambda x, up, f=activation: f(x) * up, 0, 1),
+        *(ROWS, OTHER_ROWS, normal(2, 5, 8, seed=2)),
+        fused={f"mps.{name[:4]}_gradient": 1, f"mps.{name[:4]}": 1},
+    )[:2]

@@ -10,9 +10,12 @@ from support.case import Case, in_each_float, normal
 from .norms import B, W, X, mean, multiplied_out, one_pass, rms, two_pass
 
 G = normal(8, 8, 8, seed=3)
-LAYER = {"mps.layer_norm_gradient": 1, "mps.rms_norm_gradient": 0}
-RMS = {"mps.layer_norm_gradient": 0, "mps.rms_norm_gradient": 1}
-NEITHER = {"mps.layer_norm_gradient": 0, "mps.rms_norm_gradient": 0}
+# The kernel also gives the scale's gradient, wherever the scale multiplies the unit rows.
+LAYER = {"mps.scaled_norm_gradient": 1, "mps.rms_norm_gradient": 0}
+RMS = {"mps.scaled_norm_gradient": 1, "mps.layer_norm_gradient": 0}
+LAYER_ALONE = {"mps.layer_norm_gradient": 1, "mps.rms_norm_gradient": 0}
+RMS_ALONE = {"mps.layer_norm_gradient": 0, "mps.rms_norm_gradient": 1}
+NEITHER = {"mps.layer_norm_gradient": 0, "mps.rms_norm_gradient": 0, "mps.scaled_norm_gradient": 0}
 
 
 def backward(program):
@@ -119,28 +122,28 @@ CASES = [
     row("flax", lambda x, w, b: in_flax(flax.LayerNorm(), x, scale=w, bias=b), LAYER, rsqrt=0),
     row("flax_rms", lambda x, w, b: in_flax(flax.RMSNorm(), x, scale=w), RMS, rsqrt=0),
     row("equinox", in_equinox, LAYER),
-    row("multiplied_out", multiplied_out, LAYER),
-    row("standardize", lambda x, w, b: jax.nn.standardize(x), LAYER),
-    row("unbiased", lambda x, w, b: two_pass(x, ddof=1) * w, LAYER),
-    row("two_axes", lambda x, w, b: two_pass(x, (1, 2)) * w, LAYER),
-    row("groups", lambda x, w, b: rms(x.reshape(8, 8, 2, 4)).reshape(x.shape) * w, RMS),
+    row("multiplied_out", multiplied_out, LAYER_ALONE),
+    row("standardize", lambda x, w, b: jax.nn.standardize(x), LAYER_ALONE),
+    row("unbiased", lambda x, w, b: two_pass(x, ddof=1) * w, LAYER_ALONE),
+    row("two_axes", lambda x, w, b: two_pass(x, (1, 2)) * w, LAYER_ALONE),
+    row("groups", lambda x, w, b: rms(x.reshape(8, 8, 2, 4)).reshape(x.shape) * w, RMS_ALONE),
     row("broadcast_early", broadcast_early, RMS, rsqrt=0),
-    row("flax_one_group", in_groups(1), LAYER),
-    Case("flax_groups", backward(in_groups(2)), (X[0], W, B, G[0]), LAYER),
+    row("flax_one_group", in_groups(1), LAYER_ALONE),
+    Case("flax_groups", backward(in_groups(2)), (X[0], W, B, G[0]), LAYER_ALONE),
     row("flax_groups_across_positions", in_groups(2), NEITHER),
-    row("summed_in_steps", summed_in_steps(1), RMS),
+    row("summed_in_steps", summed_in_steps(1), RMS_ALONE),
     row("summed_across_rows", summed_in_steps(0), NEITHER),
-    Case("jacobian", jax.jacrev(one_pass), (X[0], W, B), LAYER),
-    row("unit_length", lambda x, w, b: x / jnp.linalg.norm(x, axis=-1, keepdims=True), RMS),
+    Case("jacobian", jax.jacrev(one_pass), (X[0], W, B), LAYER_ALONE),
+    row("unit_length", lambda x, w, b: x / jnp.linalg.norm(x, axis=-1, keepdims=True), RMS_ALONE),
     row("odd_length", lambda x, w, b: one_pass(x, w[:7], b[:7]), LAYER, X[..., :7]),
     row("far_from_zero", lambda x, w, b: two_pass(x) * w, LAYER, X + 300),
-    row("one_row", one_pass, LAYER, X[:1, :1]),
+    row("one_row", one_pass, LAYER_ALONE, X[:1, :1]),
     row("constant_rows", one_pass, LAYER, np.ones_like(X)),
     row("clamped_by_relu", clamped_by_relu, LAYER),
     row("zeros_and_tiny_eps", with_tiny_eps, NEITHER, np.zeros_like(X)),
     row("added_to_its_input", lambda x, w, b: x + rms(x) * w, RMS),
-    row("before_each_layer", pre_norm, {"mps.layer_norm_gradient": 3}, rsqrt=0),
-    row("after_each_layer", post_norm, {"mps.layer_norm_gradient": 3}),
+    row("before_each_layer", pre_norm, {"mps.scaled_norm_gradient": 3}, rsqrt=0),
+    row("after_each_layer", post_norm, {"mps.scaled_norm_gradient": 3}),
     row("over_the_batch", lambda x, w, b: two_pass(x, (0, 1)) * w, NEITHER),
     row("frozen_mean", frozen_mean, {"mps.layer_norm_gradient": 0}),
     row("guarded_mean", centred_unless_constant, NEITHER, np.ones_like(X)),

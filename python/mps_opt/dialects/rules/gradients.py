@@ -43,7 +43,7 @@ def mlx_attention_gradient(
     causal: bool,
     **_: object,
 ) -> list[TensorType]:
-    same_types(cotangent, output or cotangent)
+    same_types(cotangent, cotangent if output is None else output)
     return attention_gradient(q, k, v, cotangent, None, None, causal=causal, window=0)
 
 

@@ -23,11 +23,15 @@ def cross_entropy_gradient(logits: Array, labels: Array, cotangent: Array) -> Ar
     inside = mlx.clip(labels, labels.like(0), labels.like(classes - 1))
     result = mlx.vjp_cross_entropy(x, inside, cotangent)
     if not range_of(current_op().operands[1]).within(0, classes - 1):
-        # Gives back what the kernel took from the class that a stray label was moved to.
-        taken = mlx.select(inside.equals(labels), 0, cotangent).astype(x.dtype)
+        # A stray label was moved to a class, which must get just its probability.
+        loss = mlx.fast_cross_entropy(x, inside)
+        own = cotangent * mlx.where(inside.equals(labels), mlx.expm1(-loss), mlx.exp(-loss))
         places = [mlx.arange(labels.size, dtypes.I32), inside.reshape([labels.size])]
-        rows = result.reshape([labels.size, classes])
-        result = mlx.at(rows, places, taken.reshape([labels.size]), "add").reshape(logits.shape)
+        rows, own = (
+            result.reshape([labels.size, classes]),
+            own.astype(x.dtype).reshape([labels.size]),
+        )
+        result = mlx.setitem(rows, places, own).reshape(logits.shape)
     return result.astype(logits.dtype)
 
 

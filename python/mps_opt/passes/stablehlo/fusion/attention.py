@@ -140,7 +140,7 @@ def _fuse(site: Site, scores: Scores, weights: Weights, v: Term) -> Tensor:
         not _repeats_in_a_loop(site.op, scores.dot.result.op),
         "the scores are computed once, outside the loop that uses them",
     )
-    roles = assign_roles(site.axes, scores, v.axes, core.axes, core.sink)
+    roles = assign_roles(site, scores, v, core.axes, core.sink)
     on_q, on_k = Adjustments(), Adjustments()
     for factor in scores.factors.factors:
         _side(factor.term, roles, on_q, on_k, "the scale").factors.factors.append(factor)

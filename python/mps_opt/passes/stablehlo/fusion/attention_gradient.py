@@ -36,7 +36,7 @@ from ....rewrite.driver import Decline, require
 from .attention_axes import assign_roles
 from .masks import any_key, build_mask, keeping
 from .score_flow import Exponentials, Flow, exponentials_behind, flow_from
-from .scores import Condition, Scores, trace_scores
+from .scores import Condition, Scores, gated, trace_scores
 
 _DOT = "stablehlo.dot_general"
 # Weights that meet nothing but a cotangent could as well be a softmax over the wrong axis.
@@ -94,7 +94,12 @@ def _fuse_around(source: ir.OpView, root: ir.OpView) -> bool:
     if root not in dots or any(op != root and not _precedes(op, root) for op in dots):
         return False
     core = Exponentials.of(Term(source.result, new_dims(shape)))
-    scores = core and trace_scores(core.logits, core.axes, core.scale)
+    try:
+        scores = core and trace_scores(core.logits, core.axes, core.scale)
+    except Decline:
+        if len(dots) > 1:
+            raise
+        return False  # There may be no backward pass, and the forward one gives the reason.
     if core is None or scores is None:
         return False
     algebra, flow = Contractions(source, core.term), flow_from(scores.dot.result.value)
@@ -326,12 +331,17 @@ def _replace(
     result_axes = tuple(dict.fromkeys([*g.axes, *without(core.term.axes, keys), *leaves(features)]))
     # A gradient that is wanted for each head of a group needs keys of its own for each.
     shared = [*(v.axes if v else ()), *(axis for end in ends if end.index for axis in end.axes)]
-    roles = assign_roles(result_axes, scores, leaves(shared), keys, None)
+    result, values = (Term(core.term.value, [axes]) for axes in (result_axes, leaves(shared)))
+    roles = assign_roles(result, scores, values, keys, None)  # type: ignore[arg-type]
     require(set(roles.value_features) == set(leaves(features)), "the scores are a broadcast")
     dtype = promote(*(x.dtype for x in inputs), *(type_of(end.op.result).dtype for end in ends))
     with ir.InsertionPoint(first):
         mask = build_mask(scores.steps, roles.scores, None)
         require(not on_weights or mask.masked_rows != "nan", "it zeroes a row of NaN weights")
+        adds_mask = any(step.bias and gated(step.bias) for step in scores.steps)
+        require(
+            mask.live_rows is None or not adds_mask, "an added mask may round a row's scores away"
+        )
         visible = slice(mask.visible_keys)
         queries, cotangent = q.tensor(roles.q, dtype), g.tensor(roles.result, dtype)
         if mask.live_rows is not None:
@@ -344,13 +354,13 @@ def _replace(
             if has_empty_rows or not is_mask(condition):
                 kept = keeping(condition, roles.scores)
                 keep = kept if keep is None else keep & kept
-        values = (
+        mixed = (
             hlo.full([*map(extent, roles.v)], 0, dtype) if v is None else v.tensor(roles.v, dtype)
         )
         results = mps.attention_gradient(
             queries,
             k.tensor(roles.k, dtype).along(2, visible),
-            values.along(2, visible),
+            mixed.along(2, visible),
             cotangent,
             mask.tensor,
             keep if keep is None or keep.shape[3] == 1 else keep.along(3, visible),

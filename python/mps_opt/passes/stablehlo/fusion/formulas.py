@@ -38,7 +38,7 @@ def _is_step(term: Term) -> bool:
     )
 
 
-def _operation(term: Term) -> tuple[str, list[Term]]:
+def operation(term: Term) -> tuple[str, list[Term]]:
     """The name and arguments of a step. Some versions of JAX spell erfc as a polynomial."""
     if term.name != "select" or term.args[0].name != "compare" or term.args[1].name != "subtract":
         return term.name, term.args
@@ -63,7 +63,7 @@ def inputs_of(term: Term) -> Iterator[Term]:
         if not steps or len(frontier) - len(steps) > 1:
             return
         latest = functools.reduce(_later, steps)
-        name, args = _operation(latest)
+        name, args = operation(latest)
         if transcendental and len(frontier) == 1 and name in TRANSCENDENTAL:
             return  # No activation applies one of these functions to another.
         del frontier[latest.value]
@@ -116,7 +116,7 @@ class Formula:
             return None
         self._seen[term.value] = term, -1
         operands = []
-        name, args = _operation(term)
+        name, args = operation(term)
         for arg in args:
             if (index_of_arg := self.step(arg)) is None:
                 del self._seen[term.value]

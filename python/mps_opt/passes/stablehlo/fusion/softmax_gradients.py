@@ -11,10 +11,10 @@ from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr, users
-from ....matching.algebra import Factor, Product, build_product
+from ....matching.algebra import Product, build_product
 from ....matching.axes import Dim, among, extent, leaves
 from ....matching.contractions import ARITHMETIC, Contractions, Terms, significant, span
-from ....matching.polynomials import Monomial, Polynomial, TooLargeError
+from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import Site, Term, at_site, promote
 from .labels import Labels, gathered_labels, one_hot_labels, scattered_labels
 from .score_flow import Exponentials, exponentials_behind
@@ -32,8 +32,9 @@ def softmax_gradient(site: Site) -> Tensor | None:
             continue
         [(monomial, number)] = direct.items()
         power = dict(monomial).get(core.term, 0)
-        weights = algebra.times(*[core.weights()] * int(power))
-        if (factors := _as_product(algebra, monomial, number, weights)) is None:
+        [weights] = algebra.times(*[core.weights()] * int(power)).terms
+        factors = algebra.as_product(monomial - weights, number)
+        if factors is None or not weights <= monomial:
             continue
         g = Polynomial.of(number, monomial)
         if significant(found - g + algebra.times(core.weights(), algebra.sum(g, core.axes))):
@@ -77,7 +78,7 @@ def cross_entropy_gradient(site: Site) -> Tensor | None:
         if not keeps_row and significant(found - marked + row_sum):
             continue
         terms = list(significant(g).items())
-        factors = _as_product(algebra, *terms[0], Polynomial.of(1)) if len(terms) == 1 else None
+        factors = algebra.as_product(*terms[0]) if len(terms) == 1 else None
         if factors is not None:
             return _fuse_cross_entropy(site, core, labels, factors, keeps_row=keeps_row)
     return None
@@ -158,20 +159,6 @@ def _besides_weights(core: Exponentials, found: Polynomial) -> Terms:
         for monomial, number in significant(found).items()
         if among(span(monomial - {(core.term, 1)}), leaves(core.axes))
     }
-
-
-def _as_product(
-    algebra: Contractions, monomial: Monomial, number: float, without: Polynomial
-) -> Product[Term] | None:
-    """The monomial over `without`, if that is a product of plain tensors."""
-    [removed] = without.terms
-    factors = [Factor(x, n) for x, n in monomial - removed if isinstance(x, Term)]
-    if not removed <= monomial or len(factors) + len(removed) < len(monomial):
-        return None
-    if not all(algebra.indicators.get(term, True) for term, _ in factors):
-        return None
-    # In an order that is the same in every run.
-    return Product(number, sorted(factors, key=lambda factor: algebra.rank(factor.term)))
 
 
 def _layout(site: Site, core: Exponentials) -> tuple[list[Dim], int]:

@@ -18,6 +18,13 @@ def FuseSoftmaxGradient
   let summary = "y * (g - sum(y * g)) for a softmax y, and g - y * sum(g) for its logarithm";
 }
 
+def FuseActivationGradient : Fuses<"activation_gradient", "activation_gradients", ["add"]> {
+  let benefit = 3;
+  let summary = "g times the derivative of SiLU, or of GELU by tanh, erf or erfc";
+  let everyOperandFrom = !foreach(op, ["add", "convert", "divide", "multiply", "negate", "reshape",
+                                       "transpose"], "stablehlo." # op);
+}
+
 def FuseRaggedMatmulGradient
     : Fuses<"ragged_matmul_gradient", "parameter_gradients", ["dot_general"]> {
   let summary = "The gradient of `lax.ragged_dot` at its matrices";
