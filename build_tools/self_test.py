@@ -50,6 +50,7 @@ ROWS = """
     sorting/sorted_ends_bfloat16 windows/scans_* windows/pools_*16 gather/take_*
     gather/windows_fill scatter/add_* scatter/set_* scatter/clip_mode control/scan*
     control/data_dependent narrow_types/* fft/* linalg/cholesky* linalg/lu* linalg/qr linalg/svd
+    packed/mxfp* packed/nvfp4 packed/routed_bf16 packed/lookup_f32
     experts/routed* experts/out_of_range experts/ragged_* experts/tiles
     norm_gradients/one_pass_* norm_gradients/widened_rms_* norm_gradients/far_from_zero
     linalg/eigh linalg/eig linalg/substitution linalg/*_float64 convolutions/high_padding_*

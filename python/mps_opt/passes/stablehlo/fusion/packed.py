@@ -31,8 +31,8 @@ from ....matching.axes import (
 from ....matching.view import FUSED_DTYPES, Term
 from ....rewrite.driver import require
 from ....targets.fast_kernels import quantized_group_size
-from .quantized import dequantised
-from .screens import may_be_dequantised
+from .quantized import dequantised, kernel_dtype
+from .screens import may_be_dequantised, may_be_ragged
 
 
 class _Fields(NamedTuple):
@@ -80,6 +80,8 @@ def _layouts(op: ir.OpView, number: int, dims: Layout) -> Iterator[Layout]:
         return
     *stack, inner, outer = dims
     if op.name == "stablehlo.dot_general":
+        if may_be_ragged(op):
+            return
         numbers = hlo.DotDimensions.of(op)
         batch, summed = numbers[number], numbers[2 + number]
         stack, inner = [dims[axis] for axis in batch], flatten([dims[a] for a in sorted(summed)])
@@ -168,7 +170,8 @@ def _affine(op: ir.OpView, weights: Term, layout: Layout) -> tuple[Tensor, None]
             biases = scales * low if biases is None else biases + scales * low
     shape = [extent(dim) for dim in grouped]
     # A product sums in float32. A lookup would round code * scale before the bias cancels it.
-    dtype = dtypes.F32 if op.name == "mps.gather" else weights.dtype
+    dtype = kernel_dtype(found, Product(), weights.dtype, weights.dtype)
+    dtype = dtypes.F32 if op.name == "mps.gather" else dtype
     scales, biases = (
         _repeated(x.astype(dtype).broadcast_to(shape), shared // size)
         for x in (scales, hlo.constant(0, dtypes.F32) if biases is None else biases)

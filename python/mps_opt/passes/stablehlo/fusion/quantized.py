@@ -34,7 +34,7 @@ from ....matching.reductions import Reduction
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
 from .addmm import as_matmul
-from .screens import may_multiply_codes
+from .screens import may_be_ragged, may_multiply_codes
 
 
 class Dequantised(NamedTuple):
@@ -77,7 +77,11 @@ def quantized_matmul(site: Site) -> Tensor | None:
                 continue
             scale = outside.without(candidate)
             on_channels = all(term.varies_only_along(found.codes.axes) for term, _ in scale.factors)
-            if on_channels and feeds_only(candidate.value, site.op):
+            if (
+                on_channels
+                and feeds_only(candidate.value, site.op)
+                and not may_be_ragged(candidate.op)
+            ):
                 return _fuse(site, dot, x, found, scale, weights.dtype)
     return None
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable, Iterator
 
 from jaxlib.mlir import ir
 
+from ....dialects.hlo import DotDimensions
 from ....ir import dtypes
-from ....ir.ops import name_of
+from ....ir.ops import name_of, producer
 from ....ir.types import type_of
 from ....matching.algebra import is_outer_product
 from ....matching.view import TRANSPARENT, Site, once_per_site
@@ -44,6 +45,16 @@ def may_be_dequantised(weights: ir.Value) -> bool:
     sources = _upstream([(weights, name_of(weights.owner))], _TO_CODES)
     types = ((type_of(value).dtype, name) for value, name in sources)
     return any(t.itemsize == 1 or (name in _FIELDS and dtypes.is_integer(t)) for t, name in types)
+
+
+def may_be_ragged(dot: ir.OpView) -> bool:
+    """Whether a dot's rows are masked by a range, so that it may yet become `mps.ragged_matmul`."""
+    masked = producer(dot.operands[0], "stablehlo.select")
+    return (
+        masked is not None
+        and producer(masked.operands[0], "stablehlo.and") is not None
+        and len(DotDimensions.of(dot).lhs_contracting) > 1
+    )
 
 
 def may_route_rows(site: Site) -> bool:

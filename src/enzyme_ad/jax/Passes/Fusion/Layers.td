@@ -98,8 +98,6 @@ def FuseGatherMatmul : Fuses<"gather_matmul", "experts", ["dot_general", "conver
 }
 
 def FuseRaggedMatmul : Fuses<"ragged_matmul", "experts", ["dot_general", "convert"]> {
-  // Ahead of the quantised products, which would take it for one large matrix.
-  let benefit = 4;
   let summary = "`lax.ragged_dot`, which JAX writes as a masked product with every group";
   let description = [{
     The result is that of `chlo.ragged_dot`: a row meets only its own group's matrix, so a NaN in
