@@ -90,10 +90,12 @@ def in_jax_alone(op: Callable[[Any], Any]) -> Callable[[], None]:
 
     def compile_nothing(module: bytes) -> Program:
         program = Program(module)
-        program.run = lambda _: [None] * len(program.outputs)  # type: ignore[assignment,list-item]
+        program.run = lambda *_: [None] * len(program.outputs)  # type: ignore[assignment,list-item]
         return program
 
-    idle: dict[str, Any] = dict.fromkeys(("from_host", "start", "wait", "wait_briefly"), id)
+    idle: dict[str, Any] = dict.fromkeys(
+        ("from_host", "start", "wait", "wait_alone", "wait_briefly"), id
+    )
     idle["compile"] = compile_nothing
     working = {name: getattr(plugin, name) for name in idle}
     # A shape of its own keeps these programs apart from the real ones.

@@ -12,7 +12,7 @@
 namespace mps_opt::abi {
 
 constexpr int kMajorVersion = 0;
-constexpr int kMinorVersion = 91;
+constexpr int kMinorVersion = 93;
 
 struct Header {
   size_t struct_size;
@@ -64,7 +64,7 @@ enum class ElementType : int {
   F16 = 10, F32 = 11, F64 = 12, BF16 = 13, C64 = 14, C128 = 15, Token = 23,
 };
 
-// A named value whose payload is a list of integers, the only kind that we hand out.
+// A named value whose payload is a list of integers.
 struct Attribute {
   static constexpr int kIntegerList = 2;
 
@@ -72,6 +72,26 @@ struct Attribute {
   Text name;
   int kind;
   Span<int64_t> integers;
+};
+
+// A named value whose payload is a float.
+struct Number {
+  static constexpr int kFloat = 3;
+
+  Header header;
+  Text name;
+  int kind;
+  alignas(void*) float value;
+  size_t count;
+};
+
+using Entry = void (*)();
+
+// The start of a further table of functions. They form a list.
+struct Extension {
+  size_t struct_size;
+  int kind;
+  void* next;
 };
 
 // Positions in the table. The gaps are entry points that need no name here.
@@ -94,6 +114,7 @@ enum class Slot : size_t {
   ExecutableOutputCount, ExecutableCodeSize, ExecutableCostAnalysis, ExecutableOutputMemoryKinds,
   ExecutableOptimizedProgram, ExecutableSerialize,
   LoadedDestroy, LoadedExecutable, LoadedDevices, LoadedDelete, LoadedIsDeleted, LoadedExecute,
+  LoadedDeserialize,
 
   BufferDestroy = 58, BufferElementType, BufferDimensions, BufferUnpaddedDimensions,
   BufferDynamicDimensions,
@@ -101,12 +122,13 @@ enum class Slot : size_t {
   BufferToHost, BufferIsOnCpu, BufferReadyEvent, BufferAddress, BufferShare,
 
   ExecutableOutputTypes = 90, ExecutableOutputDimensions, BufferCopyToMemory,
-  MemoryKindId = 97,
+  ExecutableMemoryStats = 96, MemoryKindId,
   ClientUpdateProcesses = 113,
   LoadedDeviceAssignment = 117,
+  DeviceAttributes = 128,
 };
 
-constexpr size_t kSlotCount = 128;
+constexpr size_t kSlotCount = 129;
 
 struct Table {
   Header header;
@@ -115,7 +137,7 @@ struct Table {
     int major;
     int minor;
   } version;
-  void (*slots[kSlotCount])();
+  Entry slots[kSlotCount];
 };
 
 }  // namespace mps_opt::abi

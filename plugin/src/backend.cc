@@ -100,36 +100,59 @@ py::array view_of(const HostArray& host) {
   return py::array(dtype, host.shape.dimensions, host.byte_strides, host.data, py::none());
 }
 
-}  // namespace
-
-Program compile(std::string_view module) {
+Program program_from(const char* function, std::string_view bytes) {
   return interruptible([&] {
-    py::object compiled = python_side().attr("compile")(py::bytes(module.data(), module.size()));
+    py::object compiled = python_side().attr(function)(py::bytes(bytes.data(), bytes.size()));
     std::vector<Output> outputs;
     for (py::handle output : compiled.attr("outputs")) {
       Shape shape{abi::ElementType{output.attr("element_type").cast<int>()},
-                  output.attr("shape").cast<std::vector<int64_t>>()};
+                  output.attr("shape").cast<std::vector<int64_t>>(),
+                  output.attr("layout").cast<Layout>()};
       outputs.push_back({std::move(shape), output.attr("memory_kind").cast<std::string>()});
     }
-    return Program{keep(compiled.attr("run")), compiled.attr("name").cast<std::string>(),
+    return Program{keep(compiled),
+                   keep(compiled.attr("run")),
+                   compiled.attr("module").cast<std::string>(),
+                   compiled.attr("name").cast<std::string>(),
                    static_cast<int64_t>(py::len(compiled.attr("source"))),
-                   compiled.attr("donated").cast<std::vector<size_t>>(), std::move(outputs)};
+                   compiled.attr("donated").cast<std::vector<size_t>>(),
+                   std::move(outputs),
+                   compiled.attr("parameter_layouts").cast<std::vector<Layout>>()};
+  });
+}
+
+}  // namespace
+
+Program compile(std::string_view module) { return program_from("compile", module); }
+Program deserialize(std::string_view bytes) { return program_from("deserialize", bytes); }
+
+std::string serialize(const Program& program) {
+  return interruptible(
+      [&] { return py::handle(program.object.get()).attr("serialized")().cast<std::string>(); });
+}
+
+Analysis analyze(const Program& program) {
+  return interruptible([&] {
+    py::object found = py::handle(program.object.get()).attr("analysis")();
+    return Analysis{found.attr("costs").cast<decltype(Analysis::costs)>(),
+                    found.attr("bytes").cast<decltype(Analysis::bytes)>()};
   });
 }
 
 std::optional<std::vector<Reference>> launch(const Program& program,
                                              const std::vector<const Reference*>& arguments,
+                                             bool are_computed,
                                              const std::function<void()>& release_arguments) {
   auto build_graph = [&]() -> py::list {
     py::tuple arrays(arguments.size());
     for (size_t i = 0; i < arguments.size(); ++i) arrays[i] = py::handle(arguments[i]->get());
-    return py::handle(program.function.get())(arrays);
+    return py::handle(program.function.get())(arrays, are_computed);
   };
   try {
     return interruptible([&] {
       py::list arrays = build_graph();
       release_arguments();
-      python_side().attr("start")(arrays);
+      arrays.append(python_side().attr("start")(arrays));
       std::vector<Reference> results;
       results.reserve(arrays.size());
       for (py::handle array : arrays) results.emplace_back(array.inc_ref().ptr());
@@ -145,12 +168,21 @@ void wait(const Reference& array, bool is_brief) {
   reading([&] { python_side().attr(function)(py::handle(array.get())); });
 }
 
+void wait_alone(const Reference& array) {
+  reading([&] { python_side().attr("wait_alone")(py::handle(array.get())); });
+}
+
 Reference from_host(const HostArray& source) {
   return to_completion([&] { return keep(python_side().attr("from_host")(view_of(source))); });
 }
 
 void to_host(const Reference& array, const HostArray& destination) {
   reading([&] { python_side().attr("to_host")(py::handle(array.get()), view_of(destination)); });
+}
+
+uintptr_t address(const Reference& array) {
+  return to_completion(
+      [&] { return python_side().attr("address")(py::handle(array.get())).cast<uintptr_t>(); });
 }
 
 MemoryUse memory_use() {

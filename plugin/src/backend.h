@@ -2,6 +2,7 @@
 // Each may be called from any thread, and throws an Error if Python raises.
 #pragma once
 
+#include <array>
 #include <functional>
 #include <optional>
 #include <string>
@@ -13,9 +14,13 @@
 
 namespace mps_opt::backend {
 
+// As XLA prints one, such as "{0,1}".
+using Layout = std::string;
+
 struct Shape {
   abi::ElementType type;
   std::vector<int64_t> dimensions;
+  Layout layout = {};  // Empty for the default.
 };
 
 struct Output {
@@ -24,11 +29,19 @@ struct Output {
 };
 
 struct Program {
-  Reference function;
+  Reference object, function;
+  std::string module;
   std::string name;
   int64_t source_size;
   std::vector<size_t> donated;
   std::vector<Output> outputs;
+  std::vector<Layout> parameter_layouts;
+};
+
+struct Analysis {
+  std::vector<std::pair<std::string, float>> costs;
+  // Of the arguments, the outputs, those that both share, the temporaries, and the peak.
+  std::array<int64_t, 5> bytes;
 };
 
 // An array in the caller's memory. Without strides it is dense and row-major.
@@ -43,18 +56,26 @@ struct MemoryUse {
 };
 
 Program compile(std::string_view module);
+Analysis analyze(const Program& program);
+std::string serialize(const Program& program);
+Program deserialize(std::string_view bytes);
 
 // Builds the graph of the results, calls `release_arguments`, and starts the computation. MLX
 // reuses the memory of any argument that has lost its last owner by then.
+// The results are followed by a marker, which is computed once they all are.
 // Returns nothing if the user interrupts. The interrupt is raised again once JAX has returned.
 std::optional<std::vector<Reference>> launch(const Program& program,
                                              const std::vector<const Reference*>& arguments,
+                                             bool are_computed,
                                              const std::function<void()>& release_arguments);
 
 // A brief wait costs less, but holds up other threads.
 void wait(const Reference& array, bool is_brief);
+// For an array that no other thread knows of.
+void wait_alone(const Reference& array);
 Reference from_host(const HostArray& source);
 void to_host(const Reference& array, const HostArray& destination);
+uintptr_t address(const Reference& array);
 MemoryUse memory_use();
 
 }  // namespace mps_opt::backend

@@ -56,10 +56,16 @@ void drop_array(Buffer& buffer) { buffer.drop_array(); }
 // jaxlib aborts if this call fails, so the event carries the error.
 Event* ready_event(Buffer& buffer) {
   try {
-    return new Event{buffer.array()};
-  } catch (const Error&) {
-    return new Event{std::weak_ptr<Array>()};
+    return new Event(buffer.array());
+  } catch (const Error& error) {
+    return new Event(error);
   }
+}
+
+uintptr_t address(Buffer& buffer) {
+  const std::shared_ptr<Array> array = buffer.array();
+  if (std::optional<Error> failure = array->wait()) throw *failure;
+  return backend::address(array->value());
 }
 
 template <class Destination>
@@ -199,6 +205,7 @@ void serve_buffers(Table& table) {
   table.query<dimensions>(Slot::BufferUnpaddedDimensions);
   table.query<dynamic_dimensions>(Slot::BufferDynamicDimensions);
   table.query<size_in_bytes>(Slot::BufferSize);
+  table.query<address>(Slot::BufferAddress);
   table.query<memory>(Slot::BufferMemory);
   table.query<ready_event>(Slot::BufferReadyEvent);
   table.constant<&the_device>(Slot::BufferDevice);

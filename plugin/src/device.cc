@@ -21,6 +21,14 @@ struct Attributes {
 
 Attributes no_attributes(const Device&) { return {0, nullptr}; }
 
+struct OwnedAttributes {
+  abi::Span<abi::Attribute> items;
+  void* owner;
+  void (*free_owner)(void*);
+};
+
+OwnedAttributes none_of_its_own(const Device&) { return {{nullptr, 0}, nullptr, [](void*) {}}; }
+
 struct Statistic {
   int64_t value;
   bool is_known;
@@ -63,6 +71,7 @@ void serve_device(Table& table) {
   table.query<device_name>(Slot::DescriptionDebugString);
   table.query<device_name>(Slot::DescriptionToString);
 
+  table.query<none_of_its_own>(Slot::DeviceAttributes);
   table.constant<true>(Slot::DeviceIsAddressable);
   table.constant<the_device.id>(Slot::DeviceHardwareId);
   table.query<all_memories<const Device>>(Slot::DeviceMemories);

@@ -1,84 +1,128 @@
 #include "event.h"
 
-#include <condition_variable>
-#include <deque>
-#include <functional>
-#include <thread>
-
-#include "buffer.h"
 #include "table.h"
+#include "waiter.h"
 
 namespace mps_opt {
 namespace {
 
-// JAX waits by asking for a callback, and MLX has only a blocking wait. A thread bridges the two,
-// which keeps `is_ready` from blocking and lets Ctrl-C break `block_until_ready`.
-class Waiter {
+// Never destroyed, because the process may end without running Python's exit handlers.
+Waiter& waiter = *new Waiter;
+// jaxlib asks to hear of the end of every launch, and hardly ever waits for that. One wait for the
+// newest of many keeps this thread away from the GIL.
+Waiter& sweeper = *new Waiter(std::chrono::milliseconds(2));
+
+}  // namespace
+
+// What an event waits for. This one has happened already.
+class Watch {
  public:
-  void submit(std::function<void()> job) {
-    std::unique_lock lock(mutex_);
-    if (stopped_) {
-      lock.unlock();
-      return job();
-    }
-    if (!thread_.joinable()) thread_ = std::thread([this] { work(); });
-    jobs_.push_back(std::move(job));
-    lock.unlock();
-    changed_.notify_one();
+  explicit Watch(std::optional<Error> failure = std::nullopt) : failure_(std::move(failure)) {}
+  virtual ~Watch() = default;
+
+  virtual bool is_finished() const { return true; }
+  // Whether waiting takes less than two changes of thread would.
+  virtual bool is_due() const { return is_finished(); }
+  virtual Waiter& its_waiter() const { return waiter; }
+  virtual std::optional<Error> wait() { return failure_; }
+
+  // True for the first caller alone.
+  bool take_duty() { return !is_tended_.exchange(true); }
+
+ protected:
+  std::optional<Error> failure_;
+
+ private:
+  std::atomic<bool> is_tended_{false};
+};
+
+namespace {
+
+// It lets go of the array before anyone hears that it is ready, and donates it: MLX reuses no memory
+// that has a second owner.
+class ArrayWatch : public Watch {
+ public:
+  explicit ArrayWatch(std::shared_ptr<Array> array) : array_(std::move(array)) {}
+
+  bool is_finished() const override {
+    std::lock_guard lock(mutex_);
+    return !array_ || array_->finished();
   }
 
-  void stop() {
-    {
-      std::lock_guard lock(mutex_);
-      stopped_ = true;
+  bool is_due() const override {
+    std::lock_guard lock(mutex_);
+    return !array_ || array_->is_due();
+  }
+
+  std::optional<Error> wait() override {
+    std::shared_ptr<Array> array;  // Outlives the lock, since freeing it may run Python.
+    std::unique_lock lock(mutex_);
+    if ((array = array_)) {
+      lock.unlock();
+      std::optional<Error> failure = array->wait();
+      lock.lock();
+      failure_ = std::move(failure);
+      array_.reset();
     }
-    changed_.notify_one();
-    OutsidePython outside;
-    if (thread_.joinable()) thread_.join();
+    return failure_;
   }
 
  private:
-  void work() {
-    while (std::function<void()> job = next()) job();
-  }
-
-  std::function<void()> next() {
-    std::unique_lock lock(mutex_);
-    changed_.wait(lock, [this] { return stopped_ || !jobs_.empty(); });
-    if (jobs_.empty()) return nullptr;
-    std::function<void()> job = std::move(jobs_.front());
-    jobs_.pop_front();
-    return job;
-  }
-
-  std::mutex mutex_;
-  std::condition_variable changed_;
-  std::deque<std::function<void()>> jobs_;
-  std::thread thread_;
-  bool stopped_ = false;
+  mutable std::mutex mutex_;
+  std::shared_ptr<Array> array_;
 };
 
-// Never destroyed, because the process may end without running Python's exit handlers.
-Waiter& waiter = *new Waiter;
+// The launches of one thread, which share a stream and so end in order.
+struct Progress {
+  uint64_t started = 0;
+  std::atomic<uint64_t> ended{0};
+};
 
-std::shared_ptr<Array> array_of(const Event& event) {
-  if (!event.array) return nullptr;
-  if (std::shared_ptr<Array> array = event.array->lock()) return array;
-  return std::make_shared<Array>(deleted_buffer());
-}
+class LaunchWatch : public Watch {
+ public:
+  LaunchWatch(Reference marker, std::shared_ptr<Launch> launch)
+      : marker_(std::move(marker)), launch_(std::move(launch)) {
+    thread_local const auto progress = std::make_shared<Progress>();
+    progress_ = progress;
+    number_ = ++progress->started;
+  }
 
+  bool is_finished() const override { return progress_->ended >= number_; }
+  Waiter& its_waiter() const override { return sweeper; }
+
+  std::optional<Error> wait() override {
+    OutsidePython outside;
+    std::lock_guard lock(mutex_);  // MLX does not lock a pending array.
+    if (!is_finished()) {
+      try {
+        backend::wait_alone(marker_);
+      } catch (...) {
+        launch_->end(current_error());
+      }
+      uint64_t ended = progress_->ended;
+      while (ended < number_ && !progress_->ended.compare_exchange_weak(ended, number_)) {}
+    }
+    return launch_->failure();
+  }
+
+ private:
+  const Reference marker_;
+  const std::shared_ptr<Launch> launch_;
+  std::shared_ptr<Progress> progress_;
+  uint64_t number_;
+  std::mutex mutex_;
+};
+
+// MLX can only be waited for, so the first question sets a waiter to it.
 bool is_ready(Event& event) {
-  const std::shared_ptr<Array> array = array_of(event);
-  return !array || array->finished();
-}
-
-// Lets go of the array before anyone hears that it is ready, and donates it.
-std::optional<Error> outcome(std::shared_ptr<Array> array) {
-  return array ? array->wait() : std::nullopt;
+  const std::shared_ptr<Watch>& watch = event.watch;
+  if (watch->is_finished()) return true;
+  if (watch->take_duty()) watch->its_waiter().submit([watch] { watch->wait(); });
+  return false;
 }
 
 void await(Event& event) {
-  if (std::optional<Error> failure = outcome(array_of(event))) throw *failure;
+  if (std::optional<Error> failure = event.watch->wait()) throw *failure;
 }
 
 struct OnReady {
@@ -89,21 +133,32 @@ struct OnReady {
 };
 
 void on_ready(OnReady& call) {
-  std::shared_ptr<Array> array = array_of(*call.event);
-  // Two changes of thread would cost more than a brief op does. `is_ready`, which must not block
-  // at all, differs from `block_until_ready` only in that it keeps the GIL.
-  const bool in_place = !array || array->finished() || (array->is_due() && !has_the_gil());
-  auto report = [array = std::move(array), call]() mutable {
-    const std::optional<Error> failure = outcome(std::move(array));
+  const std::shared_ptr<Watch> watch = call.event->watch;
+  auto report = [watch, call] {
+    const std::optional<Error> failure = watch->wait();
     call.callback(failure ? new Error(*failure) : nullptr, call.context);
   };
-  if (in_place) return report();
-  waiter.submit(std::move(report));
+  // `is_ready`, which must not block at all, differs from `block_until_ready` only in that it keeps
+  // the GIL.
+  if (watch->is_finished() || (watch->is_due() && !has_the_gil())) return report();
+  watch->its_waiter().submit(std::move(report));
 }
 
 }  // namespace
 
-void stop_waiter() { waiter.stop(); }
+Event::Event(std::optional<Error> failure) : watch(std::make_shared<Watch>(std::move(failure))) {}
+
+Event::Event(std::shared_ptr<Array> array) : watch(std::make_shared<ArrayWatch>(std::move(array))) {
+  if (watch->is_finished()) watch->wait();
+}
+
+Event::Event(Reference marker, std::shared_ptr<Launch> launch)
+    : watch(std::make_shared<LaunchWatch>(std::move(marker), std::move(launch))) {}
+
+void stop_waiter() {
+  waiter.stop();
+  sweeper.stop();
+}
 
 void serve_events(Table& table) {
   table.command<destroy<Event>>(Slot::EventDestroy);

@@ -7,13 +7,20 @@
 
 namespace mps_opt {
 
-// Happens when `array` has been computed. Without an array, it has already happened.
+class Watch;
+
 struct Event {
-  // jaxlib keeps the event of a buffer that has been donated, so it must not hold the memory.
-  std::optional<std::weak_ptr<Array>> array;
+  // One that has happened already.
+  explicit Event(std::optional<Error> failure = std::nullopt);
+  // Happens when the array has been computed, whatever becomes of its buffer meanwhile.
+  explicit Event(std::shared_ptr<Array> array);
+  // Happens when all of a launch has run. `marker` was queued with its results, and holds none.
+  Event(Reference marker, std::shared_ptr<Launch> launch);
+
+  const std::shared_ptr<Watch> watch;
 };
 
-// Ends the thread that waits for events. Later callers wait for themselves.
+// Ends the threads that wait for events. Later callers wait for themselves.
 void stop_waiter();
 
 }  // namespace mps_opt

@@ -1,48 +1,27 @@
+#include "executable.h"
+
 #include <algorithm>
-#include <atomic>
-#include <memory>
 
 #include "buffer.h"
 #include "event.h"
 #include "table.h"
 
 namespace mps_opt {
-namespace {
 
-// A program, with its outputs described in the flat lists that PJRT hands out.
-struct Compiled {
-  explicit Compiled(backend::Program compiled) : program(std::move(compiled)) {
-    for (const auto& [shape, kind] : program.outputs) {
-      types.push_back(shape.type);
-      ranks.push_back(shape.dimensions.size());
-      dimensions.insert(dimensions.end(), shape.dimensions.begin(), shape.dimensions.end());
-      memories.push_back(&memory_of_kind(kind));
-      kinds.push_back(kind.data());
-      kind_lengths.push_back(kind.size());
-    }
+Compiled::Compiled(backend::Program compiled) : program(std::move(compiled)) {
+  for (const auto& [shape, kind] : program.outputs) {
+    types.push_back(shape.type);
+    ranks.push_back(shape.dimensions.size());
+    dimensions.insert(dimensions.end(), shape.dimensions.begin(), shape.dimensions.end());
+    memories.push_back(&memory_of_kind(kind));
+    kinds.push_back(kind.data());
+    kind_lengths.push_back(kind.size());
+    output_layouts.push_back(&shape.layout);
   }
+  for (const auto& layout : program.parameter_layouts) parameter_layouts.push_back(&layout);
+}
 
-  const backend::Program program;
-  const Brevity brevity = std::make_shared<std::atomic<bool>>(false);
-  std::vector<abi::ElementType> types;
-  std::vector<size_t> ranks;
-  std::vector<int64_t> dimensions;
-  std::vector<const Memory*> memories;
-  std::vector<const char*> kinds;
-  std::vector<size_t> kind_lengths;
-};
-
-// PJRT tells loaded executables from plain ones. Here both are handles on the same thing.
-struct Executable {
-  const std::shared_ptr<const Compiled> compiled;
-  std::atomic<bool> deleted{false};
-};
-
-struct Code {
-  abi::Header header;
-  abi::Text bytes;
-  abi::Text format;
-};
+namespace {
 
 struct Compile {
   abi::Header header;
@@ -78,7 +57,7 @@ struct Execute {
   size_t device_count;
   size_t argument_count;
   Buffer** const* outputs;
-  Event** effects_done;
+  Event** done;
 };
 
 std::vector<Buffer*> donated_buffers(const Execute& call) {
@@ -111,11 +90,11 @@ void execute(Execute& call) {
   }
   const bool arguments_are_computed =
       std::all_of(held.begin(), held.end(), [](const auto& array) { return array->finished(); });
-  auto results = backend::launch(compiled.program, values, [&] {
+  auto results = backend::launch(compiled.program, values, arguments_are_computed, [&] {
     for (Buffer* buffer : donated) buffer->drop_array();
     held.clear();
   });
-  if (results && results->size() != outputs.size()) {
+  if (results && results->size() != outputs.size() + 1) {
     throw Error{abi::Status::Internal, "the program returned the wrong number of results"};
   }
 
@@ -127,8 +106,7 @@ void execute(Execute& call) {
                                Error{abi::Status::Cancelled, "the computation was interrupted"});
     call.outputs[0][i] = new Buffer(outputs[i].shape, *compiled.memories[i], std::move(array));
   }
-  // JAX uses this event to wait for host callbacks, and those have all run by now.
-  if (call.effects_done) call.effects_done[0] = new Event;
+  if (call.done) call.done[0] = results ? new Event(std::move(results->back()), launch) : new Event;
 }
 
 abi::Text name(Executable& e) { return abi::span_of(e.compiled->program.name); }
@@ -154,12 +132,6 @@ PerOutput<int64_t> output_dimensions(Executable& e) {
 PerOutput<const char*> output_memory_kinds(Executable& e) {
   return {output_count(e), e.compiled->kinds.data(), e.compiled->kind_lengths.data()};
 }
-
-struct Serialized {
-  abi::Text bytes;
-  void* owner;
-  void (*free_owner)(void*);
-};
 
 Serialized device_assignment(Executable&) {
   // XLA's DeviceAssignmentProto: one replica, one computation, on the devices [0].

@@ -6,22 +6,9 @@
 namespace mps_opt {
 namespace {
 
-// What the user was trying to do, for the entry points that ordinary programs can reach.
-const char* feature_of(Slot slot) {
-  switch (slot) {
-    case Slot::ExecutableCostAnalysis: return "cost analysis";
-    case Slot::ExecutableOptimizedProgram: return "HLO of a compiled program";
-    case Slot::ExecutableSerialize: return "serialized executables; use jax.export";
-    case Slot::BufferAddress: return "pointers to arrays";
-    case Slot::BufferShare: return "DLPack export; use np.asarray";
-    default: return "such feature";
-  }
-}
-
 Error* refuse(size_t slot) {
   return new Error{abi::Status::Unimplemented,
-                   std::string("the mlx platform has no ") + feature_of(Slot{slot}) +
-                       " (PJRT entry point " + std::to_string(slot) + ")"};
+                   "the mlx platform does not serve PJRT entry point " + std::to_string(slot)};
 }
 
 template <size_t... slots>
@@ -49,7 +36,7 @@ const abi::Table* pjrt_table() {
   static const Table served = [] {
     Table table;
     for (auto serve : {serve_errors, serve_events, serve_client, serve_device, serve_buffers,
-                       serve_executables}) {
+                       serve_executables, serve_descriptions, serve_layouts}) {
       serve(table);
     }
     return table;

@@ -18,35 +18,50 @@ class Table {
 
   const abi::Table* get() const { return &table_; }
 
-  // Serves `void function(Call&)`, where Call is the struct that JAX passes.
+  // An entry point for `void function(Call&)`, where Call is the struct that JAX passes.
   template <auto function>
-  void call(Slot slot) {
+  static abi::Entry call_entry() {
     using Call = decltype(parameter_of(function));
-    install(slot, +[](Call* call) { return guarded(call, sizeof(Call), function); });
+    return untyped(+[](Call* call) { return guarded(call, sizeof(Call), function); });
   }
 
-  // Serves `void function(Subject&)`. PJRT allows destroying null.
+  // One for `void function(Subject&)`. PJRT allows destroying null.
   template <auto function>
-  void command(Slot slot) {
+  static abi::Entry command_entry() {
     using Call = abi::Command<decltype(parameter_of(function))>;
-    install(slot, +[](Call* call) {
+    return untyped(+[](Call* call) {
       return guarded(call, sizeof(Call), [](Call& c) {
         if (c.subject) function(*c.subject);
       });
     });
   }
 
-  // Serves `Answer function(Subject&)`. The caller's size stops at its last field, so it leaves
+  // One for `Answer function(Subject&)`. The caller's size stops at its last field, so it leaves
   // out any `padding` at the end of Answer.
   template <auto function, size_t padding = 0>
-  void query(Slot slot) {
+  static abi::Entry query_entry() {
     using Subject = decltype(parameter_of(function));
     using Answer = decltype(result_of(function));
     using Call = abi::Query<Subject, Answer>;
-    install(slot, +[](Call* call) {
+    return untyped(+[](Call* call) {
       return guarded(call, sizeof(abi::Command<Subject>) + sizeof(Answer) - padding,
                      [](Call& c) { c.answer = function(*c.subject); });
     });
+  }
+
+  template <auto function>
+  void call(Slot slot) {
+    install(slot, call_entry<function>());
+  }
+
+  template <auto function>
+  void command(Slot slot) {
+    install(slot, command_entry<function>());
+  }
+
+  template <auto function, size_t padding = 0>
+  void query(Slot slot) {
+    install(slot, query_entry<function, padding>());
   }
 
   // Serves a query whose answer never changes.
@@ -57,10 +72,21 @@ class Table {
 
   template <class Function>
   void install(Slot slot, Function* function) {
-    table_.slots[static_cast<size_t>(slot)] = reinterpret_cast<void (*)()>(function);
+    table_.slots[static_cast<size_t>(slot)] = untyped(function);
+  }
+
+  // Adds an extension, which must live as long as the process.
+  void extend(abi::Extension& extension) {
+    extension.next = table_.header.extensions;
+    table_.header.extensions = &extension;
   }
 
  private:
+  template <class Function>
+  static abi::Entry untyped(Function* function) {
+    return reinterpret_cast<abi::Entry>(function);
+  }
+
   template <class Result, class Parameter>
   static Parameter parameter_of(Result (*)(Parameter&));
 
@@ -97,6 +123,8 @@ void serve_client(Table&);
 void serve_device(Table&);
 void serve_buffers(Table&);
 void serve_executables(Table&);
+void serve_descriptions(Table&);
+void serve_layouts(Table&);
 
 // The finished table, which lives as long as the process.
 const abi::Table* pjrt_table();

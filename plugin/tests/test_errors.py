@@ -70,8 +70,7 @@ def test_running_out_of_memory_has_its_status():
         jax.jit(lambda x: x[:, None, None] * x[:, None] * x)(np.ones(2**17)).block_until_ready()
 
 
-def test_what_is_not_served_is_unimplemented():
-    compiled = jax.jit(jnp.sin).lower(1.0).compile()
-    assert compiled.as_text() is compiled.cost_analysis() is compiled.memory_analysis() is None
-    with pytest.raises(JaxRuntimeError, match=r"UNIMPLEMENTED.*no serialized executables"):
+def test_a_program_that_calls_back_is_not_serialized():
+    compiled = jax.jit(lambda x: jax.pure_callback(np.sin, x, x)).lower(jnp.ones(2)).compile()
+    with pytest.raises(JaxRuntimeError, match=r"UNIMPLEMENTED.*(?i:callback|calls back)"):
         compiled.runtime_executable().serialize()

@@ -5,7 +5,8 @@ PLATFORM = "mlx"
 
 def initialize() -> None:
     """Called by JAX in every process, so it loads neither MLX nor the compiler."""
-    from . import lowerings, platform
+    from . import dlpack, lowerings, platform
 
     platform.register()
     lowerings.register()
+    dlpack.register()

@@ -6,20 +6,24 @@ import mps_opt  # noqa: F401  Before MLX, which then gets OpenBLAS.
 import mlx.core as mx
 import numpy as np
 
+from mps_opt import UnsupportedError
 from mps_opt.runtime.arrays import to_mlx, view_as_numpy
 
 from .element_types import dtype_of
-from .evaluation import start, wait, wait_briefly
+from .evaluation import start, wait, wait_alone, wait_briefly
 from .program import Program
 
 __all__ = [
+    "address",
     "compile",
+    "deserialize",
     "dtype_of",
     "from_host",
     "memory_use",
     "start",
     "to_host",
     "wait",
+    "wait_alone",
     "wait_briefly",
 ]
 
@@ -27,6 +31,17 @@ compile = Program
 
 # It copies, as it must: the array that it is given borrows JAX's memory.
 from_host = to_mlx
+
+
+def deserialize(serialized: bytes) -> Program:
+    return Program.from_serialized(serialized)
+
+
+def address(array: mx.array) -> int:
+    view = view_as_numpy(array)
+    if not view.flags.c_contiguous:
+        raise UnsupportedError("the array is a strided view, which no pointer describes")
+    return view.ctypes.data
 
 
 def to_host(array: mx.array, destination: np.ndarray) -> None:

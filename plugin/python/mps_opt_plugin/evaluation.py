@@ -15,9 +15,17 @@ turn = threading.RLock()
 _waiting_stream = mx.new_thread_unsafe_stream(mx.cpu)
 
 
-def start(arrays: list[mx.array]) -> None:
+_nothing = mx.array(False)
+
+wait_alone = mx.eval
+
+
+def start(arrays: list[mx.array]) -> mx.array:
+    """Returns a view, which costs no kernel, and which MLX takes for done once all of them are."""
     with turn:
-        mx.async_eval(arrays)
+        marker = _nothing.reshape(1)
+        mx.async_eval([marker, *arrays])
+    return marker
 
 
 def wait_briefly(*arrays: mx.array) -> None:

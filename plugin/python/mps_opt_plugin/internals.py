@@ -2,6 +2,9 @@
 
 from jax._src import xla_bridge
 
+# jaxlib exports no array of a platform that it does not know, so its methods are wrapped.
+from jax._src.array import ArrayImpl
+
 # The primitives behind the callbacks have no public names.
 from jax._src.callback import io_callback_p, pure_callback_p
 from jax._src.checkify import check_p
@@ -29,6 +32,7 @@ def start_backend(name: str) -> None:
 
 __all__ = [
     "CALLBACK_PRIMITIVES",
+    "ArrayImpl",
     "common_rules",
     "load_pjrt_plugin_with_c_api",
     "make_pjrt_c_api_client",

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import mlx.core as mx
 from jaxlib.mlir import ir
 
-from mps_opt import UnsupportedError, settings
+from mps_opt import InvalidModuleError, UnsupportedError, settings
 from mps_opt.artifact import Artifact
 from mps_opt.compiler import Options, compile_artifact, compiler_lock, load
 from mps_opt.ir.context import new_context
@@ -19,10 +19,12 @@ from mps_opt.reading.reader import Buffer
 from mps_opt.runtime.executable import Executable, Host
 
 from . import evaluation
+from .analysis import Analysis, analyze
 from .callbacks import callbacks_of
 from .element_types import NUMBERS, TOKEN
 from .views import detached, results_that_may_be_slices
 
+_SERIALIZED = b"mps-opt executable 1\n"
 _PHYSICAL_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 # What the emitter prints for branches, long loops and callbacks.
@@ -45,10 +47,12 @@ class Output(NamedTuple):
     element_type: int
     shape: tuple[int, ...]
     memory_kind: str
+    layout: str
 
 
 class Program:
     def __init__(self, serialized: bytes) -> None:
+        self.module, self._options = serialized, Options(placement=settings.placement(None, "auto"))
         with compiler_lock:
             context = next(_contexts) if len(serialized) < _SMALL_MODULE_BYTES else None
             buffer = Buffer("jit", serialized, trusted=True, context=context)
@@ -56,11 +60,10 @@ class Program:
             self.name = attr(module.operation, "sym_name", "main")
             main = entry_function(module)
             self.donated, self.outputs = _read_signature(main)
+            self.parameter_layouts = _parameter_layouts(main)
             self._slices = results_that_may_be_slices(main)
             self._host = Host(callbacks_of(module))
-            artifact = compile_artifact(
-                buffer, Options(placement=settings.placement(None, "auto")), loaded=module
-            )
+            artifact = compile_artifact(buffer, self._options, loaded=module)
         if not isinstance(artifact, Artifact):
             raise UnsupportedError(f"{self.name} has dynamic shapes")
         self.source = artifact.source
@@ -68,11 +71,27 @@ class Program:
         self._artifact = artifact
         self._executable: Executable | None = None
 
-    def run(self, arrays: tuple[mx.array, ...]) -> list[mx.array]:
+    def serialized(self) -> bytes:
+        """The module. The compiler's own cache makes loading it quick."""
+        if self._host.callbacks:
+            raise UnsupportedError(f"{self.name} calls back to Python, so it cannot be serialized")
+        return _SERIALIZED + self.module
+
+    @classmethod
+    def from_serialized(cls, serialized: bytes) -> "Program":
+        if not serialized.startswith(_SERIALIZED):
+            raise InvalidModuleError("these bytes are not an executable of the mlx platform")
+        return cls(serialized.removeprefix(_SERIALIZED))
+
+    def analysis(self) -> Analysis:
+        return analyze(self.module, self._options, self._artifact, self.donated)
+
+    def run(self, arrays: tuple[mx.array, ...], are_computed: bool) -> list[mx.array]:
         """The lazy results."""
         if self._evaluates:
             # It may run for ever, or call back into JAX, so it cannot keep its turn.
-            evaluation.wait(*arrays)
+            if not are_computed:
+                evaluation.wait(*arrays)
             return self._build_graph(arrays)
         with evaluation.turn:
             return self._build_graph(arrays)
@@ -109,6 +128,18 @@ def _read_signature(main: ir.OpView) -> tuple[list[int], list[Output]]:
 def _output(result: ir.Type, marks: ir.DictAttr) -> Output:
     memory_kind = marks["mhlo.memory_kind"].value if "mhlo.memory_kind" in marks else "device"
     if str(result) == "!stablehlo.token":
-        return Output(TOKEN, (), memory_kind)
+        return Output(TOKEN, (), memory_kind, _layout(result, marks))
     shape, dtype = from_mlir(result)
-    return Output(NUMBERS[dtype], shape, memory_kind)
+    return Output(NUMBERS[dtype], shape, memory_kind, _layout(result, marks))
+
+
+def _parameter_layouts(main: ir.OpView) -> list[str]:
+    types = main.attributes["function_type"].value.inputs
+    return list(map(_layout, types, attr(main, "arg_attrs", [{}] * len(types))))
+
+
+def _layout(value_type: ir.Type, marks: ir.DictAttr) -> str:
+    """The one that was asked for, or else row-major. It is only a label."""
+    asked = marks["mhlo.layout_mode"].value if "mhlo.layout_mode" in marks else ""
+    axes = reversed(range(getattr(value_type, "rank", 0)))
+    return asked if asked.startswith("{") else f"{{{','.join(map(str, axes))}}}"
