@@ -41,6 +41,8 @@ class Options(NamedTuple):
     entry: str | None = None
     # The source needs nothing but MLX, and people will read it.
     standalone: bool = False
+    # Weights may be in the layers of an `mlx.nn.Module`.
+    layers: bool = False
     # The program is recorded as one graph, so it cannot read a value while it runs.
     fixed_graph: bool = False
     # "auto" lets XLA run regions on the host, and "mlx" keeps all work in MLX.
@@ -80,6 +82,7 @@ PIPELINE: dict[Stage, list[Step]] = {
     ],
     "printable": [
         Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
+        Step("mlx-call-layers", lambda options: options.layers),
         Step("mlx-prepare-weights", _optimizing),
         Step("mlx-partition"),
         Step("mlx-guard-compiled"),

@@ -109,7 +109,8 @@ def test_a_repeated_layer_is_one_function_in_a_loop(layout, tmp_path):
     source = (mps_opt.export(fn, *args, path=tmp_path) / "model.py").read_text()
     assert source.count("def layer(") == source.count("mx.tanh(") == 1
     assert "for i in range(13):" in source
-    assert len(source.splitlines()) < 115
+    deeper = mps_opt.export(*layout(19), path=tmp_path / "deeper") / "model.py"
+    assert len(source.splitlines()) == len(deeper.read_text().splitlines()) < 200
     assert_clean_under_ruff(source)
     assert_same_results(fn, tmp_path, *args)
 

@@ -93,8 +93,8 @@ def test_a_result_cannot_change_what_is_prepared():
 
 def test_an_export_prepares_its_weights_too(tmp_path):
     source = (mps_opt.export(quantized, X, path=tmp_path) / "model.py").read_text()
-    assert ".view(" in source.partition("def quantized")[0]
-    assert ".view(" not in source.partition("def quantized")[2]
+    once, _, rest = source.partition("def run_quantized")
+    assert ".view(" in once and ".view(" not in rest
     (got,) = call_main(imported_export(tmp_path), X)
     np.testing.assert_allclose(got, quantized(X), atol=1e-3)
 

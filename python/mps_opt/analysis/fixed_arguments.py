@@ -5,7 +5,7 @@ read the masks and the rope tables among them. Nothing else does, so weights sta
 program. As with MLIR's resources, the attribute is a key, and the module's context has the data.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Container, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -24,8 +24,10 @@ Reader = Callable[[], np.ndarray]
 @dataclass
 class FixedArguments:
     by_position: Mapping[int, Reader] = field(default_factory=dict)
-    # Whether the program may now be right for these values only.
-    were_read: bool = False
+    # Fusion may not read these.
+    opaque: Container[int] = ()
+    # The program may now be right for the present values of these only.
+    were_read: set[int] = field(default_factory=set)
 
 
 def fix_arguments(module: ir.Module, fixed: FixedArguments) -> None:
@@ -48,7 +50,7 @@ def is_fixed(argument: ir.BlockArgument) -> bool:
 
 def could_be_table(argument: ir.BlockArgument) -> bool:
     fixed = resources_of(argument.context).get(FIXED)
-    if fixed is None or _key(argument) not in fixed.by_position:
+    if fixed is None or (key := _key(argument)) not in fixed.by_position or key in fixed.opaque:
         return False
     shape, dtype = type_of(argument)
     if dtype not in dtypes.MLX_DTYPES:
@@ -63,7 +65,7 @@ def _makes_index(op: ir.OpView) -> bool:
 
 def read(argument: ir.BlockArgument) -> np.ndarray:
     fixed = resources_of(argument.context)[FIXED]
-    fixed.were_read = True
+    fixed.were_read.add(_key(argument))
     return np.asarray(fixed.by_position[_key(argument)](), type_of(argument).dtype)
 
 

@@ -380,6 +380,11 @@ def vjp_layer_norm(x: Array, cotangent: Array, eps: float) -> Array:
     return build('mlx.vjp.layer_norm', Array, (x, cotangent, eps, ))[0]
 
 
+def layer(x: Array, weight: Array, addend: Array | None = None, *, kind: str, features: int, dtype: np.dtype) -> Array:
+    'Calls a layer of an exported `mlx.nn.Module`'
+    return build('mlx.layer', Array, (x, weight, addend, kind, features, dtype, ))[0]
+
+
 def left_shift(a: Array, b: Array) -> Array:
     'Calls `mx.left_shift`'
     return build('mlx.left_shift', Array, (a, b, ))[0]

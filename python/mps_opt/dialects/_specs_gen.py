@@ -74,6 +74,7 @@ SPECS: dict[str, OpSpec] = {
     'mlx.isfinite': OpSpec('mlx.isfinite', (Operand('a', ('float',), 'one'), ), rule='predicate', pure=True, callee='mx.isfinite'),
     'mlx.isinf': OpSpec('mlx.isinf', (Operand('a', ('float',), 'one'), ), rule='predicate', pure=True, callee='mx.isinf'),
     'mlx.isnan': OpSpec('mlx.isnan', (Operand('a', ('float', 'complex'), 'one'), ), rule='predicate', pure=True, callee='mx.isnan'),
+    'mlx.layer': OpSpec('mlx.layer', (Operand('x', ('bool', 'int', 'uint', 'float'), 'one'), Operand('weight', ('bool', 'int', 'uint', 'float'), 'one'), Operand('addend', ('float',), 'optional'), Attribute('kind', 'str', choices=('linear', 'as_linear', 'embedding', 'norm')), Attribute('features', 'int'), Attribute('dtype', 'dtype'), ), rule='layer', pure=True, callee='mx.layer'),
     'mlx.left_shift': OpSpec('mlx.left_shift', (Operand('a', ('int', 'uint'), 'one'), Operand('b', ('int', 'uint'), 'one'), ), rule='broadcast', pure=True, callee='mx.left_shift', operator='<<'),
     'mlx.less': OpSpec('mlx.less', (Operand('a', ('bool', 'int', 'uint', 'float', 'complex'), 'one'), Operand('b', ('bool', 'int', 'uint', 'float', 'complex'), 'one'), ), rule='predicate', pure=True, callee='mx.less', operator='<'),
     'mlx.less_equal': OpSpec('mlx.less_equal', (Operand('a', ('bool', 'int', 'uint', 'float', 'complex'), 'one'), Operand('b', ('bool', 'int', 'uint', 'float', 'complex'), 'one'), ), rule='predicate', pure=True, callee='mx.less_equal', operator='<='),

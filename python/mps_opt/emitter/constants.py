@@ -56,7 +56,7 @@ class Constants:
             text = self._literal(data) or self._stored(name, data)
             if is_splat:
                 text = f"mx.broadcast_to({text}, {literal(value.shape)}, stream=mx.cpu)"
-            if text.endswith("stream=mx.cpu)") or text.startswith("_decode"):
+            if text.endswith("stream=mx.cpu)") or text.startswith(("_decode", "weights")):
                 self._lazy.append(name)
             self._lines += [f"{name} = {text}"] if "\n" in text else lines_of(f"{name} = {text}")
         return self._known[key]

@@ -1,6 +1,7 @@
 """Writes the ops of one function as statements."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
@@ -48,6 +49,8 @@ class Place(NamedTuple):
 
     code: str
     root: str | None
+    # In a model, the attributes and subscripts that follow the root.
+    steps: tuple[str, ...] = ()
 
 
 class Callee(NamedTuple):
@@ -57,6 +60,11 @@ class Callee(NamedTuple):
     operands: Sequence[int]
     result_names: Sequence[str]
     is_compiled: bool
+    # For an operand that stands for a whole submodule, how its expression goes on from there.
+    suffixes: Mapping[int, str] = {}
+
+    def argument(self, number: int, code: str) -> Code:
+        return Code(code.removesuffix(self.suffixes.get(number, "")))
 
 
 @dataclass
@@ -177,7 +185,8 @@ class FunctionWriter:
             self._prepared(call)
         carried = carried_results(calls) if self.is_compiled and len(calls) > 1 else None
         if carried is not None:
-            write_loop(self.scope, callee.name, calls, carried, callee.result_names)
+            passed = {n: functools.partial(callee.argument, n) for n in callee.operands}
+            write_loop(self.scope, callee.name, calls, passed, carried, callee.result_names)
             return
         for call in calls:
             self._call(callee, call)
@@ -185,7 +194,8 @@ class FunctionWriter:
     def _call(self, callee: Callee, op: ir.OpView) -> None:
         scope, results = self.scope, list(op.results)
         terms = [scope.take(op.operands[number]) for number in callee.operands]
-        code = Code(f"{callee.name}({', '.join([*callee.roots, *(term.code for term in terms)])})")
+        passed = map(callee.argument, callee.operands, (term.code for term in terms))
+        code = Code(f"{callee.name}({', '.join([*callee.roots, *passed])})")
         term = Expression(code, [variable for term in terms for variable in term.reads])
         may_evaluate = not (self.is_compiled or callee.is_compiled)
         if may_evaluate:

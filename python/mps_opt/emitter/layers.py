@@ -1,6 +1,6 @@
 """Writes consecutive calls of one function as a loop."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from jaxlib.mlir import ir
 
@@ -32,10 +32,11 @@ def write_loop(
     scope: Scope,
     function: str,
     calls: Sequence[ir.OpView],
+    passed: Mapping[int, Callable[[str], str]],
     carried: dict[int, int],
     names: Sequence[str],
 ) -> None:
-    """`names` are what the function calls its results."""
+    """`passed` spells the operands that the function takes. `names` are those of its results."""
     operands = list(zip(*(call.operands for call in calls), strict=True))
     results = list(zip(*(call.results for call in calls), strict=True))
     state = {result: scope.carry(operands[number][0]) for number, result in carried.items()}
@@ -46,11 +47,11 @@ def write_loop(
     for name in lists.values():
         scope.write(f"{name} = []")
     series, arguments = Series(len(calls), "i", "j"), []
-    for number, column in enumerate(operands):
+    for number, spell in passed.items():
         if number in carried:
             arguments.append(state[carried[number]])
         else:
-            codes = scope.read(column)
+            codes = list(map(spell, scope.read(operands[number])))
             arguments.append(series.template(codes) or series.pick(codes))
     with scope.indented(f"for {series.header()}"):
         call = f"{function}({', '.join(arguments)})"

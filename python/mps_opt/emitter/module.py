@@ -1,19 +1,23 @@
 """Writes the functions of lowered modules as one Python module."""
 
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 
 from jaxlib.mlir import ir
 
 from ..dialects.devices import FULL_PRECISION
 from ..ir.ops import attr, body, entry_function, functions, walk
+from ..passes.mlx.weights import PREPARE
 from ..targets.selection import lowered_target
 from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place
+from .model_texts import COMPILED
 from .names import identifier, parameter_name
 from .scope import Expression
 from .sizes import make_symbols_identifiers
+from .submodules import Submodule, submodules
 from .syntax import INDENT, Code, lines_of
+from .trees import written
 
 # With more, `main` knows its arguments by number.
 MAX_NAMED_PARAMETERS = 12
@@ -23,8 +27,13 @@ Places = dict[ir.Value, Place]
 # Each import, by the text that calls for it.
 _STANDARD_IMPORTS = {
     "base64.b64decode(": "import base64",
+    "contextlib.suppress(": "import contextlib",
     "copy.copy(": "import copy",
+    "copy.deepcopy(": "import copy",
+    "ctypes.": "import ctypes",
     "functools.wraps(": "import functools",
+    "threading.": "import threading",
+    "weakref.": "import weakref",
     "zlib.decompress(": "import zlib",
     "Path": "from pathlib import Path",
 }
@@ -44,8 +53,12 @@ class ModuleWriter:
         self.shared = Globals(Constants(storage), is_standalone=storage is not Storage.BESIDE)
         # Statements that follow the functions.
         self.epilogue: list[str] = []
+        # In an export, the parameter that holds the model.
+        self.model: str | None = None
+        # The functions and the classes.
+        self.definitions: list[str] = []
         self._configuration = ""
-        self._functions: list[str] = []
+        self._written: dict[tuple[object, ...], str] = {}
         self._names: dict[str, str] = {}
 
     def begin(
@@ -64,34 +77,65 @@ class ModuleWriter:
     def write_callees(self, module: ir.Module, places: Places) -> None:
         """Writes all but the entry function, some of whose arguments are at `places`."""
         named = functions(module)
-        if places:
-            places = _handed_down(named, places)
+        calls: dict[str, list[ir.OpView]] = defaultdict(list)
+        for function in reversed(named.values()) if places else ():
+            for call in (op for op in walk(function) if op.name == "mlx.call"):
+                calls[attr(call, "function")].append(call)
+        places = _handed_down(named, calls, places)
         for name, python_name in self._names.items():
-            self.shared.callees[name] = self._write_callee(python_name, named[name], places)
+            groups = submodules(calls[name], places) if len(calls[name]) > 1 else []
+            callee = self._write_callee(python_name, named[name], places, groups)
+            self.shared.callees[name] = callee
 
-    def _write_callee(self, name: str, function: ir.OpView, places: Places) -> Callee:
+    def _write_callee(
+        self, name: str, function: ir.OpView, places: Places, groups: Sequence[Submodule]
+    ) -> Callee:
         writer = FunctionWriter(self.shared, function)
         scope, arguments = writer.scope, list(body(function).arguments)
         placed = [argument for argument in arguments if argument in places]
-        roots = [scope.new_name(r) for r in dict.fromkeys(places[a].root for a in placed) if r]
+        wanted = dict.fromkeys(root for a in placed if (root := places[a].root))
+        roots = [self.model] * (self.model in wanted) if self.model else []
+        roots += [
+            root if root in self.shared.names else scope.new_name(root)
+            for root in wanted
+            if root != self.model
+        ]
         scope.terms.update(
             {argument: Expression(Code(places[argument].code)) for argument in placed}
         )
-        operands = [number for number, argument in enumerate(arguments) if argument not in places]
-        passed = bind_parameters(writer, [arguments[number] for number in operands], in_layer=True)
+        passed, suffixes = [], dict[int, str]()
+        for group in groups:
+            passed.append(scope.new_name("block"))
+            suffixes.update([next(iter(group.items()))])
+            scope.terms.update(
+                {arguments[n]: Expression(Code(passed[-1] + rest)) for n, rest in group.items()}
+            )
+        operands = [n for n, argument in enumerate(arguments) if argument not in scope.terms]
+        passed += bind_parameters(writer, [arguments[number] for number in operands], in_layer=True)
         returned = writer.block(body(function))
-        if returned:
+        is_once = self.model is not None and attr(function, "sym_name") == PREPARE
+        if is_once:
+            codes = scope.read(returned)
+            scope.write(f"return {written(list(range(len(codes))), codes.__getitem__)}")
+        elif returned:
             scope.write(f"return {', '.join(scope.read(returned))}")
-        self.add(name, roots + passed, scope.lines, is_compiled=writer.is_compiled)
-        return Callee(
-            name, roots, operands, list(map(scope.suggested_name, returned)), writer.is_compiled
-        )
+        is_compiled = writer.is_compiled and not is_once
+        # Entry points often have functions in common.
+        if (
+            first := self._written.setdefault((is_compiled, *roots, *passed, *scope.lines), name)
+        ) == name:
+            self.add(name, roots + passed, scope.lines, is_compiled=is_compiled)
+        results = list(map(scope.suggested_name, returned))
+        return Callee(first, roots, [*suffixes, *operands], results, writer.is_compiled, suffixes)
 
     def add(
         self, name: str, parameters: Sequence[str], lines: Sequence[str], *, is_compiled: bool
     ) -> None:
-        header = ["@mx.compile"] * is_compiled + lines_of(f"def {name}({', '.join(parameters)}):")
-        self._functions.append("\n".join([*header, *(lines or [f"{INDENT}pass"])]))
+        decorator = "@mx.compile"
+        if is_compiled and self.model in parameters[:1]:
+            decorator, self.shared.helpers[COMPILED] = "@_compiled", None
+        header = [decorator] * is_compiled + lines_of(f"def {name}({', '.join(parameters)}):")
+        self.definitions.append("\n".join([*header, *(lines or [f"{INDENT}pass"])]))
 
     def source(self, docstring: str = "", before: Sequence[str] = ()) -> str:
         """The module. `before` are paragraphs of statements that precede the constants."""
@@ -99,15 +143,15 @@ class ModuleWriter:
         helpers = [text.strip() for text in (*self.shared.helpers, constants.helper) if text]
         paragraphs = [self._configuration, *before, "\n".join(constants.definitions())]
         definitions = "\n\n".join(filter(None, paragraphs))
-        written = " ".join([*helpers, *self.shared.called])
+        mentioned = " ".join([*helpers, *self.shared.called])
         imports = [
-            "\n".join(line for text, line in group.items() if text in written)
+            "\n".join({line: None for text, line in group.items() if text in mentioned})
             for group in (_STANDARD_IMPORTS, _MLX_IMPORTS)
         ]
         head = [docstring, *imports]
         if not constants.helper:
             head, definitions = [*head, definitions], ""
-        parts = ["\n\n".join(filter(None, head)), *helpers, definitions, *self._functions]
+        parts = ["\n\n".join(filter(None, head)), *helpers, definitions, *self.definitions]
         parts.append("\n".join(self.epilogue))
         return "\n\n\n".join(filter(None, parts)) + "\n"
 
@@ -125,12 +169,13 @@ def bind_parameters(
     return names
 
 
-def _handed_down(named: dict[str, ir.OpView], places: Places) -> Places:
+def _handed_down(
+    named: dict[str, ir.OpView], calls: dict[str, list[ir.OpView]], places: Places
+) -> Places:
     """A function with one caller takes that caller's pytrees whole, rather than leaf by leaf."""
-    calls = [op for f in reversed(named.values()) for op in walk(f) if op.name == "mlx.call"]
-    counts, places = Counter(attr(call, "function") for call in calls), dict(places)
-    for call in calls:
-        if counts[name := attr(call, "function")] == 1:
+    places = dict(places)
+    for name, (call, *others) in calls.items():
+        if not others:
             pairs = zip(call.operands, body(named[name]).arguments, strict=True)
             places.update({inner: places[outer] for outer, inner in pairs if outer in places})
     return places

@@ -10,6 +10,7 @@ from jaxlib.mlir import ir
 
 from ..dialects.access import SPECS
 from ..ir import dtypes
+from ..ir.ops import attr
 from ..ir.types import TensorType, type_of
 
 # The variables of loops and comprehensions, outermost first.
@@ -18,7 +19,8 @@ COUNTERS = ("i", "j", "i2", "j2", "i3", "j3")
 RESERVED = frozenset(
     {*keyword.kwlist, *keyword.softkwlist, *dir(builtins), *COUNTERS, "l", "label", "leaf"}
     | {"arrays", "base64", "constants", "copy", "main", "weights", "zlib"}
-    | {"mx", "nn", "tree_flatten"}
+    | {"mx", "nn", "self", "tree_flatten"}
+    | {"contextlib", "ctypes", "functools", "threading", "weakref"}
 )
 MAX_LENGTH = 32
 
@@ -48,7 +50,13 @@ _KEEPS_NAME = frozenset(
     | {"mlx.astype", "mlx.contiguous", "mlx.fast.rope", "mlx.slice_update"}
 )
 # Which operand is the weight.
-_PROJECTIONS = {"mlx.addmm": 2, "mlx.conv_general": 1, "mlx.matmul": 1, "mlx.quantized_matmul": 1}
+_PROJECTIONS = {
+    "mlx.addmm": 2,
+    "mlx.conv_general": 1,
+    "mlx.layer": 1,
+    "mlx.matmul": 1,
+    "mlx.quantized_matmul": 1,
+}
 _BY_KIND = {"bool": "mask", "int": "index", "uint": "bits", "float": "h", "complex": "z"}
 
 
@@ -112,6 +120,8 @@ def name_for_value(value: ir.Value) -> str:
     name, tensor_type = op.name, type_of(value)
     if name in _BY_OP:
         return _BY_OP[name]
+    if name == "mlx.layer" and (kind := attr(op, "kind")) != "linear":
+        return {"norm": "normed", "embedding": "embedded"}.get(kind, "logits")
     if name in _PROJECTIONS:
         weight = _origin(op.operands[_PROJECTIONS[name]])
         if isinstance(weight.owner, ir.Block) and len(argument_path(weight) or ()) > 1:

@@ -47,7 +47,7 @@ def expression(
     if spec.operator and not on_cpu and not (starts_weak and spec.operator in _UNREFLECTED):
         return operation(spec.operator, operands)
     grouped = group_operands(op, operands)
-    attributes = {name: _shortest(value) for name, value in attributes_of(op).items()}
+    attributes = {name: shortest(value) for name, value in attributes_of(op).items()}
     if spec.name in PRINTERS:
         return Code(PRINTERS[spec.name].function(op, *grouped, **attributes))
     arguments = _arguments(spec, grouped, attributes) + ["stream=mx.cpu"] * on_cpu
@@ -56,7 +56,7 @@ def expression(
     return Code(f"{spec.callee}({', '.join(arguments)})")
 
 
-def _shortest(value: Any) -> Any:
+def shortest(value: Any) -> Any:
     """MLX takes `eps`, `scale` and the like in single precision, so more digits say nothing."""
     if type(value) is not float or not abs(value) < 1e38:
         return value
@@ -187,6 +187,22 @@ def layer_norm_vjp(op: ir.OpView, x: Code, cotangent: Code, *, eps: float) -> st
 @prints("mlx.vjp.rms_norm", helper=_NORM_VJP)
 def rms_norm_vjp(op: ir.OpView, x: Code, cotangent: Code, *, eps: float) -> str:
     return f"_norm_vjp(mx.fast.rms_norm, {x}, {cotangent}, None, {literal(eps)})"
+
+
+_PLUS = '''
+def _plus(addend, layer, x):
+    """`addend + layer(x)`, in one kernel if the layer is just a matrix."""
+    if type(layer) in _STATELESS and layer.keys().isdisjoint(["bias", "scales"]):
+        return mx.addmm(addend, x, layer.weight.T)
+    return addend + layer(x)
+'''
+
+
+@prints("mlx.layer", helper=_PLUS)
+def layer(op: ir.OpView, x: Code, layer: Code, addend: Code | None, *, kind: str, **_: Any) -> str:
+    if addend is not None:
+        return f"_plus({addend}, {layer}, {x})"
+    return f"{layer}{'.as_linear' * (kind == 'as_linear')}({x})"
 
 
 @prints("mlx.fast.rope")

@@ -3,11 +3,8 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-import numpy as np
 from jaxlib.mlir import ir
 
-from ..ir import dtypes
-from ..ir.context import working_on
 from ..ir.ops import attr, body, entry_function, functions, terminator
 from ..ir.types import TensorType, type_of
 from ..passes.mlx.weights import PREPARE, recipes_of
@@ -22,9 +19,7 @@ from .scope import Expression, Scope
 from .syntax import INDENT, Code, lines_of, list_of, literal, string
 from .trees import Tree, from_paths, leaves, written
 
-WEIGHTS_FILE = "weights.safetensors"
-
-_DOCSTRING = '"""A JAX program, compiled to MLX by mps-opt."""'
+DOCSTRING = '"""A JAX program, compiled to MLX by mps-opt."""'
 
 _CHECK = '''
 def _check(expected, given, sizes, name=""):
@@ -37,7 +32,8 @@ def _check(expected, given, sizes, name=""):
             names = shape.split(", ") if shape else []
             pairs = zip(names, given.shape, strict=False)
             due = [int(a) if a.isdigit() else sizes.setdefault(a, n) for a, n in pairs]
-            if found == f"{dtype}{due}" and len(names) == given.ndim:
+            is_same = found in (f"{dtype}{due}", f"{sizes.get(dtype)}{due}")
+            if is_same and len(names) == given.ndim:
                 return
         known = "".join(f", with {size} = {n}" for size, n in sizes.items())
         raise TypeError(f"{name} must be an MLX array {expected}, not {found}{known}")
@@ -81,6 +77,19 @@ class Entry(NamedTuple):
     statics: Mapping[str, bool | int | float | str] = {}
 
 
+class Holder(NamedTuple):
+    """How the entry points of an export, which are written as `function`, get their weights."""
+
+    function: str
+    # The names of its leading parameters: the model, and what `prepare` has made of it.
+    model: str
+    prepared: str
+    paths: Mapping[str, Path]
+    places: Mapping[str, Place]
+    # Whether the model may have been given another float type for its arguments.
+    has_other_types: bool
+
+
 def standalone_source(module: ir.Module) -> str:
     """One file with `main`. Arguments that have pytree paths also get an entry point."""
     block = body(entry_function(module))
@@ -96,74 +105,46 @@ def standalone_source(module: ir.Module) -> str:
         named = [(parameter_name(argument), n) for n, argument in enumerate(arguments)]
         entry = Entry("main", module, named, results)
     writer = ModuleWriter(Storage.EMBEDDED)
-    signatures = _write_entries(writer, [entry])
-    return writer.source(_DOCSTRING, preamble(_target(entry), 0) + signatures)
+    name = writer.shared.names.take(entry.name)
+    signature, _ = write_entry(writer, name, entry)
+    if name != "main":
+        write_main(writer, name, entry)
+    return writer.source(DOCSTRING, [*preamble(target_of(entry), 0), signature])
 
 
-def exported_source(
-    entries: Sequence[Entry], weights: Mapping[str, np.ndarray]
-) -> tuple[str, dict[str, np.ndarray]]:
-    """The source of an export, and the constants that join `weights` in their file.
-
-    `main` calls the first entry. The file holds a float64 array as its int64 bits.
-    """
-    writer = ModuleWriter(Storage.WEIGHTS)
-    signatures = _write_entries(writer, entries)
-    constants = writer.shared.constants.arrays
-    stored = {**weights, **constants}
-    loading = [f'weights = mx.load(str(Path(__file__).with_name("{WEIGHTS_FILE}")))']
-    if wide := [string(name) for name, array in stored.items() if array.dtype == dtypes.F64]:
-        loading += lines_of(f"for label in {written(list(range(len(wide))), wide.__getitem__)}:")
-        loading.append(f"{INDENT}weights[label] = weights[label].view(mx.float64, stream=mx.cpu)")
-    loading.append("mx.eval(weights)")
-    if stored:
-        writer.shared.called.add("Path")
-    before = preamble(_target(entries[0]), sum(array.nbytes for array in stored.values()))
-    before += ["\n".join(loading)] * bool(stored)
-    return writer.source(_DOCSTRING, before + signatures), constants
-
-
-def _target(entry: Entry) -> Target:
+def target_of(entry: Entry) -> Target:
     return lowered_target(entry.module) or CPU
-
-
-def _write_entries(writer: ModuleWriter, entries: Sequence[Entry]) -> list[str]:
-    """Returns the statements that define what each entry takes."""
-    names = [writer.shared.names.take(entry.name) for entry in entries]
-    signatures = []
-    for name, entry in zip(names, entries, strict=True):
-        with working_on(entry.module):
-            signatures.append(_write_entry(writer, name, entry, f"{name}_" * (len(entries) > 1)))
-    if names[0] != "main":
-        _write_main(writer, names[0], entries[0])
-    return signatures
 
 
 def _signature_name(name: str) -> str:
     return "ARGUMENTS" if name == "main" else f"{name.upper()}_ARGUMENTS"
 
 
-def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> str:
+def write_entry(
+    writer: ModuleWriter, name: str, entry: Entry, prefix: str = "", holder: Holder | None = None
+) -> tuple[str, list[str]]:
+    """Returns the statement that defines what the entry takes, and the names of its parameters."""
     block = body(entry_function(entry.module))
-    count = len(recipes_of(entry.module)) if entry.weights else 0
+    count = len(recipes_of(entry.module)) if holder else 0
     prepared, everything = list(block.arguments)[:count], list(block.arguments)[count:]
     weights, arguments = everything[: len(entry.weights)], everything[len(entry.weights) :]
-    for key, argument in zip(entry.weights, weights, strict=True):
-        _locate(argument, ("weights", *key.split(".")))
+    places: Places = {}
+    leading = []
+    if holder and holder.places:
+        leading = [holder.model, *[holder.prepared] * bool(prepared)]
+        for key, argument in zip(entry.weights, weights, strict=True):
+            _locate(argument, ("weights", *holder.paths[key]))
+            places[argument] = holder.places[key]
+        if prepared:
+            sources = body(functions(entry.module)[PREPARE]).arguments
+            places.update(zip(sources, list(places.values()), strict=True))
+        for number, argument in enumerate(prepared):
+            places[argument] = Place(f"{holder.prepared}[{number}]", holder.prepared)
     for given, tree in entry.parameters:
         for path, number in leaves(tree):
             _locate(arguments[number], (given, *path))
     function = writer.begin(entry.module, prefix, [identifier(x) for x, _ in entry.parameters])
     scope = function.scope
-    places: Places = {
-        argument: Place(f"weights[{string(key)}]", None)
-        for key, argument in zip(entry.weights, weights, strict=True)
-    }
-    if prepared:
-        holder = writer.shared.names.take(f"{prefix}prepared")
-        sources = body(functions(entry.module)[PREPARE]).arguments
-        places.update(zip(sources, list(places.values()), strict=True))
-        places.update({x: Place(f"{holder}[{n}]", None) for n, x in enumerate(prepared)})
     signature = {
         scope.new_name("arrays" if given == "*" else identifier(given)): tree
         for given, tree in entry.parameters
@@ -177,17 +158,14 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
                 scope.bind(arguments[number], root, is_borrowed=True)
     scope.terms.update({value: Expression(Code(place.code)) for value, place in places.items()})
     writer.write_callees(entry.module, places)
-    on_cpu = not _target(entry).has_gpu
-    if prepared:
-        prepare = writer.shared.callees[PREPARE].name
-        call = f"{ON_CPU}({prepare})()" if on_cpu else f"{prepare}()"
-        writer.epilogue += [
-            f"{holder} = {call if count > 1 else f'[{call}]'}",
-            f"mx.eval({holder})",
-        ]
     if arguments:
         writer.shared.helpers[_CHECK] = None
-        scope.write(f"_check({_signature_name(name)}, locals(), {{}})")
+        known = (
+            f'dict(vars({holder.model}).get("_also", ()))'
+            if holder and holder.has_other_types
+            else "{}"
+        )
+        scope.write(f"_check({_signature_name(name)}, locals(), {known})")
     for root, (given, _) in zip(signature, entry.parameters, strict=True):
         if given in entry.statics:
             _write_static_check(scope, root, entry.statics[given])
@@ -195,12 +173,14 @@ def _write_entry(writer: ModuleWriter, name: str, entry: Entry, prefix: str) -> 
     is_tuple = isinstance(entry.results, tuple) and len(entry.results) > 1 and results[0] == "("
     scope.write(f"return {results[1:-1] if is_tuple else results}")
     parameters = ["*arrays" if root == "arrays" else root for root in signature]
-    writer.add(name, parameters, scope.lines, is_compiled=function.is_compiled)
-    if on_cpu:
+    defined = holder.function if holder else name
+    writer.add(defined, leading + parameters, scope.lines, is_compiled=function.is_compiled)
+    if not target_of(entry).has_gpu:
         writer.shared.helpers[ON_CPU_HELPER] = None
-        writer.epilogue.append(f"{name} = {ON_CPU}({name})")
+        writer.epilogue.append(f"{defined} = {ON_CPU}({defined})")
     types = written(signature, lambda number: string(_described(type_of(arguments[number]))))
-    return "\n".join(lines_of(f"{_signature_name(name)} = {types}")) if arguments else ""
+    definition = lines_of(f"{_signature_name(name)} = {types}") if arguments else []
+    return "\n".join(definition), parameters
 
 
 def _write_static_check(scope: Scope, name: str, value: bool | int | float | str) -> None:
@@ -221,7 +201,7 @@ def _described(tensor_type: TensorType) -> str:
     return f"{tensor_type.dtype.name}[{', '.join(sizes)}]"
 
 
-def _write_main(writer: ModuleWriter, name: str, entry: Entry) -> None:
+def write_main(writer: ModuleWriter, name: str, entry: Entry) -> None:
     trees = [tree for _, tree in entry.parameters]
     count, lines = len(list(leaves(trees))), []
     if all(isinstance(tree, int) for tree in trees):

@@ -4,6 +4,7 @@ import collections
 import contextlib
 import functools
 import inspect
+import sys
 import types
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
@@ -11,6 +12,8 @@ from typing import Any
 import jax
 import numpy as np
 from jax.tree_util import GetAttrKey, KeyPath
+
+from .packed import PARTS, is_packed
 
 # How many functions and plain objects may lie between a callable and a weight.
 _MAX_HOPS = 12
@@ -40,16 +43,22 @@ def captured_paths(fn: Callable[..., Any], wanted: set[Hashable]) -> dict[Hashab
     seen: dict[int, Any] = {}
     pending: collections.deque[tuple[KeyPath, Any, int]] = collections.deque()
     pending.append((_root("model"), fn, 0))
-    while pending and len(paths) < len(wanted):
+    # Keras has names of its own, which are worth a longer search.
+    keras = getattr(sys.modules.get("keras"), "Layer", ())
+    named: dict[Hashable, KeyPath] = {}
+    while pending and len(named if keras else paths) < len(wanted):
         start, tree, hops = pending.popleft()
         for rest, leaf in _leaves(tree):
             if isinstance(leaf, jax.Array | np.ndarray):
                 if identity(leaf) in wanted:
                     paths.setdefault(identity(leaf), start + rest)
+            elif isinstance(leaf, keras):
+                held = ((identity(v.value), v.path.split("/")) for v in leaf.variables)
+                named |= {key: (*map(GetAttrKey, path),) for key, path in held if key in wanted}
             elif hops < _MAX_HOPS and id(leaf) not in seen:
                 seen[id(leaf)] = leaf
                 pending += ((*held, hops + 1) for held in _held(leaf, start + rest))
-    return paths
+    return paths | named
 
 
 def _root(name: str) -> KeyPath:
@@ -58,9 +67,16 @@ def _root(name: str) -> KeyPath:
 
 def _leaves(tree: Any) -> list[tuple[KeyPath, Any]]:
     try:
-        return list(jax.tree.leaves_with_path(tree))
+        found = jax.tree.leaves_with_path(tree, is_leaf=is_packed)
     except Exception:  # A function can reach anything, such as keys that cannot be sorted.
         return []
+    leaves = []
+    for path, leaf in found:
+        if is_packed(leaf):
+            leaves += [((*path, key), x) for key, x in zip(PARTS, leaf.shared_parts, strict=False)]
+        else:
+            leaves.append((path, leaf))
+    return leaves
 
 
 def _held(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, Any]]:

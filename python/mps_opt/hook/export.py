@@ -4,28 +4,40 @@ import inspect
 import itertools
 import math
 import os
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
-from jax.tree_util import KeyPath
+from jaxlib.mlir import ir
 
+from ..analysis.fixed_arguments import FixedArguments
 from ..compiler import Options, compiler_lock, load, run_pipeline
+from ..emitter.model import exported_source
+from ..emitter.model.tree import model_tree
 from ..emitter.names import identifier
-from ..emitter.standalone import Entry, exported_source
+from ..emitter.standalone import Entry
 from ..emitter.trees import Tree
 from ..errors import MpsOptError, UnsupportedError
 from ..ir import dtypes
 from ..ir.dumps import dump_source
-from ..runtime.arrays import on_host
+from ..ir.ops import body, entry_function, users
 from ..runtime.folder import check_replaceable, write_folder
 from .arguments import Selection
-from .captured import identity
+from .export_weights import (
+    Lowered,
+    key_of,
+    layer_candidates,
+    mark,
+    named_weights,
+    with_packed_weights,
+    with_transposes_traced,
+)
 from .internals import statics_of
 from .jit import Jitted, Names, Positions
+from .packed import packing_of
 from .tracing import Traced, trace
 
 
@@ -41,30 +53,43 @@ def export(
     target: str = "auto",
     static_argnums: Positions = None,
     static_argnames: Names = None,
+    quantize: Mapping[str, Any] | None = None,
 ) -> Path:
     """Writes `fn`, for arguments shaped like `example_args`, as `model.py` in the folder `path`.
 
-    Arrays that `fn` closes over go to `weights.safetensors`. The module has a function named after
-    `fn` that takes and returns pytrees, and `main`, which takes and returns their leaves.
+    Arrays that `fn` closes over go to `weights.safetensors`. With `quantize`, such as
+    `{"bits": 4, "group_size": 64}`, the matrices among them are packed. The module has `Model`, an
+    `mlx.nn.Module`; a function named after `fn` that takes and returns pytrees; and `main`, which
+    takes and returns their leaves.
 
     For several entry points that share their weights, `fn` is `{name: (fn, *example_args)}`.
     `main` calls the first. Returns the folder.
     """
     folder = Path(path)
     check_replaceable(folder)
+    packing = None if quantize is None else packing_of(**quantize)
     traces = {
         name: _traced(function, arguments, static_argnums, static_argnames)
         for name, (function, *arguments) in _entry_points(fn, example_args).items()
     }
-    weights, keys = _named_weights(list(traces.values()))
-    entries = [
-        _entry(name, traced, own_keys, target)
-        for (name, traced), own_keys in zip(traces.items(), keys, strict=True)
-    ]
-    source, constants = exported_source(entries, weights)
+    options = Options(target=target, standalone=True, layers=True)
+    traced, notes = [*traces.values()], list[str]()
+    weights, lowered, built_in = _lowered(traced, options)
+    if packing is not None:
+        traced, notes = with_packed_weights(traced, lowered, packing, built_in)
+        weights, lowered, built_in = _lowered(traced, options)
+    with compiler_lock:
+        parameters = {name: x for name, x in weights.items() if name not in built_in}
+        tree = model_tree(parameters, layer_candidates(lowered, built_in))
+        for each in lowered:
+            mark(each, tree)
+            run_pipeline(each.module, options, after="mlx")
+        entries = list(map(_entry, traces, traced, lowered))
+        fixed = {name: x for name, x in weights.items() if name in built_in}
+        source, stored = exported_source(entries, tree, fixed, notes)
     for entry in entries:
         dump_source(entry.module, source)
-    write_folder(folder, source, weights | constants)
+    write_folder(folder, source, stored)
     return folder
 
 
@@ -91,17 +116,48 @@ def _traced(
     if not any(static):
         static = fn.static if isinstance(fn, Jitted) else Selection(*statics_of(fn))
     plain = inspect.unwrap(fn, stop=lambda wrapper: not isinstance(wrapper, Jitted))
-    traced = trace(plain, arguments, static=static, hoists_all_weights=True)
+    traced = with_transposes_traced(trace(plain, arguments, static=static, hoists_all_weights=True))
     if traced.lowering.callbacks:
         raise UnsupportedError(f"{traced.name} calls back into Python, which an export cannot do")
     return traced
 
 
-def _entry(name: str, traced: Traced, weights: Sequence[str], target: str) -> Entry:
-    module, host = traced.lowering
+def _lowered(
+    traces: Sequence[Traced], options: Options
+) -> tuple[dict[str, np.ndarray], list[Lowered], set[str]]:
+    """The weights, the modules as MLX calls, and the weights whose values the code relies on."""
+    weights, keys = named_weights(traces)
+    lowered, built_in = [], set[str]()
+    for traced, names in zip(traces, keys, strict=True):
+        # Floats that are all zero are waiting to be trained.
+        untrained = {n for n, name in enumerate(names) if _is_zero(weights[name])}
+        module, were_read = _calls(traced, options, untrained)
+        arguments = body(entry_function(module)).arguments
+        # Fusion reads a table to see whether it is a mask or a rope. If it kept it, it may not be.
+        if kept := {n for n in were_read if users(arguments[n])}:
+            unread, others = _calls(traced, options, untrained | kept)
+            if str(unread) == str(module):
+                were_read = others
+        built_in.update(names[n] for n in were_read)
+        lowered.append(Lowered(module, names))
+    return weights, lowered, built_in
+
+
+def _is_zero(array: np.ndarray) -> bool:
+    is_float = array.dtype in dtypes.MLIR_NAMES and dtypes.is_float(array.dtype)
+    return is_float and not array.flat[:16].any() and not array.any()
+
+
+def _calls(traced: Traced, options: Options, opaque: set[int]) -> tuple[ir.Module, set[int]]:
+    source, host = traced.lowering
+    fixed = FixedArguments(host.fixed_arguments().by_position, opaque)
     with compiler_lock:
-        module = load(module)
-        run_pipeline(module, Options(target=target, standalone=True), fixed=host.fixed_arguments())
+        module = load(source)
+        run_pipeline(module, options, "mlx", fixed=fixed)
+    return module, fixed.were_read
+
+
+def _entry(name: str, traced: Traced, lowered: Lowered) -> Entry:
     numbers = itertools.count()
     leaves = [_Leaf(next(numbers)) if is_traced else None for is_traced in traced.is_traced]
     parameters = [
@@ -112,7 +168,7 @@ def _entry(name: str, traced: Traced, weights: Sequence[str], target: str) -> En
     if not name:
         name = identifier(traced.name)
         name = "apply" if name.endswith("_") or not traced.name.isidentifier() else name
-    return Entry(name, module, parameters, results, weights, _literals(traced))
+    return Entry(name, lowered.module, parameters, results, lowered.weights, _literals(traced))
 
 
 def _literals(traced: Traced) -> dict[str, Any]:
@@ -136,7 +192,7 @@ def _plain(tree: Any) -> Tree:
     found = jax.tree.leaves_with_path(tree, is_leaf=lambda node: node is not tree)
     if tree is None or (found and not found[0][0]):
         return None
-    keys, children = [_key(path[0]) for path, _ in found], [_plain(child) for _, child in found]
+    keys, children = [key_of(path[0]) for path, _ in found], [_plain(child) for _, child in found]
     if isinstance(tree, tuple):
         return tuple(children)
     if isinstance(tree, Mapping):
@@ -149,30 +205,3 @@ def _plain(tree: Any) -> Tree:
     if len(set(keys)) < len(keys):
         raise MpsOptError(f"the keys of a {type(tree).__name__} are not distinct as text: {keys}")
     return named
-
-
-def _key(entry: Any) -> str | int:
-    key = next((getattr(entry, a) for a in ("key", "idx", "name") if hasattr(entry, a)), entry)
-    return key if type(key) is int else str(key)
-
-
-def _named_weights(traces: Sequence[Traced]) -> tuple[dict[str, np.ndarray], list[list[str]]]:
-    """Every closed-over array once, and for each trace the names of its own."""
-    paths: dict[Hashable, KeyPath | None] = {}
-    arrays: dict[Hashable, Any] = {}
-    for traced in traces:
-        for array, path in zip(traced.lowering.constants, traced.constant_paths(), strict=True):
-            arrays[identity(array)] = array
-            paths[identity(array)] = paths.get(identity(array)) or path
-    known = [path for path in paths.values() if path]
-    # `params.` says nothing if every name starts with it.
-    skipped = len({path[0] for path in known}) == 1 and all(len(path) > 1 for path in known)
-    weights, names = {}, {}
-    for number, (known_as, path) in enumerate(paths.items()):
-        name = ".".join(str(_key(key)) for key in path[skipped:]) if path else ""
-        if not name.isprintable() or not name or name.startswith("__") or name in weights:
-            name = f"weight_{number}"
-        while name in weights:
-            name += "_"
-        weights[name], names[known_as] = dtypes.to_storage(on_host(arrays[known_as])), name
-    return weights, [[names[identity(x)] for x in t.lowering.constants] for t in traces]

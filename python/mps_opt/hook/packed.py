@@ -6,6 +6,7 @@ import operator
 import re
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
@@ -24,8 +25,19 @@ from ..passes.stablehlo.packed_composites import DEQUANTIZE
 from ..runtime.arrays import is_mlx, numpy_dtype, to_mlx, view_as_numpy
 from .context import tracing_for_mlx
 
+
+@dataclass(frozen=True)
+class _Part:
+    """The key of a part, which no user's key equals."""
+
+    name: str
+
+    def __str__(self) -> str:
+        return f".{self.name}"
+
+
 # MLX's layers have these names for the parts.
-PARTS = ("weight", "scales", "biases")
+PARTS = tuple(map(_Part, ("weight", "scales", "biases")))
 
 # Stacked over layers or heads, these have two axes as well.
 _NOT_A_MATRIX = re.compile(r"(?i)(^|[._])(bias|scale|gamma|beta|mean|var)$|norm[^.]*(\.weight)?$")
@@ -132,7 +144,7 @@ class Packed:
         if tracing_for_mlx.value and is_mlx(self.parts[0]):
             # It is closed over. Flax, scans and the like must find one leaf of the right shape.
             return [(GetAttrKey("value"), self.__jax_array__())], None
-        return list(zip(map(GetAttrKey, PARTS), self.parts, strict=False)), self._format
+        return list(zip(PARTS, self.parts, strict=False)), self._format
 
     @classmethod
     def tree_unflatten(cls, format: _Format | None, parts: Any) -> Any:
@@ -159,7 +171,7 @@ def unpacked(tree: Any) -> Any:
     leaves, structure = jax.tree.flatten(tree, is_leaf=is_packed)
     if not any(map(is_packed, leaves)):
         return tree
-    return structure.unflatten([x.__jax_array__() if is_packed(x) else x for x in leaves])
+    return jax.tree.unflatten(structure, [x.__jax_array__() if is_packed(x) else x for x in leaves])
 
 
 def _read_only_view(part: mx.array) -> np.ndarray:
@@ -170,7 +182,8 @@ def _read_only_view(part: mx.array) -> np.ndarray:
 
 def viewed_part(constant: np.ndarray) -> mx.array | None:
     """The MLX array that a constant is a read-only view of, as a packed part is."""
-    view = base = np.asarray(constant)
+    view = np.asarray(constant)
+    base: Any = view
     while isinstance(base, np.ndarray):
         base = base.base
     held = getattr(base, "obj", None)
@@ -252,4 +265,7 @@ def _is_matrix(leaf: Any) -> bool:
     """A float matrix, or a stack of them. Arrays with more axes are the kernels of convolutions."""
     if not isinstance(leaf, jax.Array | np.ndarray | mx.array) or leaf.ndim not in (2, 3):
         return False
-    return leaf.size > 0 and (numpy_dtype(leaf) if is_mlx(leaf) else leaf.dtype) in FUSED_DTYPES
+    return (
+        leaf.size > 0
+        and (numpy_dtype(leaf) if isinstance(leaf, mx.array) else leaf.dtype) in FUSED_DTYPES
+    )

@@ -29,7 +29,7 @@ from .arguments import (
 from .captured import captured_paths, identity, parameter_names
 from .context import tracing_for_mlx
 from .internals import host_of, lower_for_cpu
-from .packed import unpacked
+from .packed import PARTS, unpacked
 from .pivots import lower_permutation
 
 # Closed-over arrays up to this many elements stay in the module, where patterns can read them.
@@ -98,6 +98,8 @@ class Traced:
     statics: Statics
     # Whether even small float arrays are kept out of the module, if the function names them.
     hoists_all_weights: bool = False
+    # Where the weights are kept, if `jaxpr` has others than `fn`.
+    known_paths: dict[Hashable, KeyPath] | None = None
 
     @property
     def name(self) -> str:
@@ -115,8 +117,9 @@ class Traced:
         is_large = np.size(constant) > LARGEST_EMBEDDED_CONSTANT
         if not self.hoists_all_weights or np.size(constant) <= 1:
             return is_large
-        if identity(constant) in self._captured_paths:
-            return is_large or jax.dtypes.issubdtype(constant.dtype, np.inexact)
+        if identity(constant) in self.captured_paths:
+            is_part = self.captured_paths[identity(constant)][-1] in PARTS
+            return is_large or is_part or jax.dtypes.issubdtype(constant.dtype, np.inexact)
         # A mask that was made while tracing is no weight, and patterns want to read it.
         return is_large and constant.dtype != np.bool_
 
@@ -138,11 +141,11 @@ class Traced:
 
     def constant_paths(self) -> list[KeyPath | None]:
         """Where the function keeps each of `lowering.constants`, if that can be found."""
-        return [self._captured_paths.get(identity(x)) for x in self.lowering.constants]
+        return [self.captured_paths.get(identity(x)) for x in self.lowering.constants]
 
     @functools.cached_property
-    def _captured_paths(self) -> dict[Hashable, KeyPath]:
-        return captured_paths(self.fn, set(map(identity, self.jaxpr.consts)))
+    def captured_paths(self) -> dict[Hashable, KeyPath]:
+        return self.known_paths or captured_paths(self.fn, set(map(identity, self.jaxpr.consts)))
 
 
 def trace(

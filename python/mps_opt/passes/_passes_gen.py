@@ -4,6 +4,7 @@ from .spec import PassOption, PassSpec
 
 PASSES: dict[str, PassSpec] = {
     'lower-to-mlx': PassSpec('lower-to-mlx', 'lower:lower', 'Lower StableHLO and mps ops to MLX calls', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), PassOption('channels-last', True, 'Run --mlx-channels-last'), )),
+    'mlx-call-layers': PassSpec('mlx-call-layers', 'mlx.layers:call_layers', 'Call the layer that holds each weight marked mlx.layer, for an export', ()),
     'mlx-carry-sizes': PassSpec('mlx-carry-sizes', 'mlx.outline.sizes:carry_sizes', 'Pass each function the symbolic sizes that its arguments do not show', ()),
     'mlx-channels-last': PassSpec('mlx-channels-last', 'mlx.channels:keep_channels_last', "Keep the activations between convolutions in MLX's channels-last layout", ()),
     'mlx-check-fixed-graph': PassSpec('mlx-check-fixed-graph', 'mlx.fixed_graph:check_fixed_graph', 'Refuse control flow that an .mlxfn file cannot hold', ()),
@@ -12,7 +13,7 @@ PASSES: dict[str, PassSpec] = {
     'mlx-outline-layers': PassSpec('mlx-outline-layers', 'mlx.outline.layers:outline_layers', 'Make a repeated layer one function, in what --mlx-partition marked', ()),
     'mlx-partition': PassSpec('mlx-partition', 'mlx.outline.partition:partition', 'Mark what mx.compile can trace, outlining the stretches around control flow', ()),
     'mlx-prepare-weights': PassSpec('mlx-prepare-weights', 'mlx.weights:prepare_weights', 'Move work on the arguments marked mps.fixed into @prepare, which runs once', ()),
-    'mlx-tune': PassSpec('mlx-tune', 'mlx.tune:tune', 'Rearrange MLX calls so that they do less work', ()),
+    'mlx-tune': PassSpec('mlx-tune', 'mlx.tune:tune', 'Rearrange MLX calls so that they do less work', (PassOption('layers', False, 'Keep each weight whole, so that it can be a layer of an export'), )),
     'mps-cleanup': PassSpec('mps-cleanup', 'cleanup:cleanup', 'Merge equal pure ops and erase dead ones, in every dialect', ()),
     'mps-expand': PassSpec('mps-expand', 'stablehlo.expand:expand', 'Replace every mps op with its definition in StableHLO', ()),
     'mps-fast-math': PassSpec('mps-fast-math', 'stablehlo.simplify:fast_math', 'Simplify StableHLO, with algebra that may change rounding, NaNs and signed zeros', ()),

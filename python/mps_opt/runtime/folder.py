@@ -11,7 +11,7 @@ import mlx.core as mx
 import numpy as np
 
 from ..drafts import draft_folder, remove_abandoned
-from ..emitter.standalone import WEIGHTS_FILE
+from ..emitter.model import WEIGHTS_FILE
 from ..errors import MpsOptError
 from ..ir import dtypes
 from .arrays import to_mlx

@@ -1,5 +1,6 @@
 """Builds, runs and lints emitted source."""
 
+import re
 import subprocess
 import sys
 from types import SimpleNamespace
@@ -48,7 +49,7 @@ def standalone(fn, *arrays):
 def imported(source, *, compiled=False, **provided):
     """The module that `source` defines. Compiling on the CPU takes a second per kernel."""
     namespace = dict(provided)
-    exec(source if compiled else source.replace("\n@mx.compile\n", "\n"), namespace)
+    exec(source if compiled else re.sub(r"(?m)^ *@mx\.compile\n", "", source), namespace)
     return SimpleNamespace(**namespace)
 
 

@@ -161,8 +161,9 @@ def _is_in_order(value: ir.Value) -> bool:
 def _derive(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> _Derived | None:
     spec, inputs = SPECS.get(op.name), operands(op)
     known = [derived[x] for x in inputs if x in derived]
-    if op.name == "mlx.dequantize":
-        return None  # Weights are packed so that they are never kept whole.
+    # Weights are packed so that they are never kept whole, and a layer may be replaced.
+    if op.name in ("mlx.dequantize", "mlx.layer"):
+        return None
     if not known or spec is None or not spec.pure or len(op.results) != 1:
         return None
     if not all(x in derived or producer(x, CONSTANT) for x in inputs):

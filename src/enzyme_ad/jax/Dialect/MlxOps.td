@@ -47,6 +47,7 @@ include "Dialect/Mlx/Fast.td"
 include "Dialect/Mlx/Gradients.td"
 include "Dialect/Mlx/Indexing.td"
 include "Dialect/Mlx/Linalg.td"
+include "Dialect/Mlx/Layers.td"
 include "Dialect/Mlx/Control.td"
 include "Dialect/Mlx/Callback.td"
 

@@ -115,6 +115,8 @@ def LegalizePass : MpsPass<"mlx-legalize", "mlx.gpu:legalize_for"> {
 }
 
 def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
+  let options = [Option<"layers", "layers", "bool", "false",
+                        "Keep each weight whole, so that it can be a layer of an export">];
   let summary = "Rearrange MLX calls so that they do less work";
   let description = [{
     Applies the [patterns](patterns.md) that the module's target names: the group `tune`, and
@@ -124,6 +126,15 @@ def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
 
 def CheckFixedGraphPass : MpsPass<"mlx-check-fixed-graph", "mlx.fixed_graph:check_fixed_graph"> {
   let summary = "Refuse control flow that an .mlxfn file cannot hold";
+}
+
+def CallLayersPass : MpsPass<"mlx-call-layers", "mlx.layers:call_layers"> {
+  let summary = "Call the layer that holds each weight marked mlx.layer, for an export";
+  let description = [{
+    The mark is `linear`, `embedding`, `rms_norm` or `layer_norm`, or `bias` on a vector that such a
+    layer adds. Since a model's floats may be given another type, calls that depend on the type
+    get a cast to the present one.
+  }];
 }
 
 def PrepareWeightsPass : MpsPass<"mlx-prepare-weights", "mlx.weights:prepare_weights"> {

@@ -12,10 +12,15 @@ from ...cleanup import cleanup
 from ...patterns import patterns_in
 from ..gpu import legalize
 
+_CUT_UP_A_WEIGHT = ("multiply_by_tiles",)
 
-def tune(module: ir.Module, report: Report) -> bool:
+
+def tune(module: ir.Module, report: Report, *, layers: bool = False) -> bool:
     target = lowered_target(module)
-    return tune_with(module, patterns_in(*(target.tuning if target else ["tune"])), report)
+    patterns = patterns_in(*(target.tuning if target else ["tune"]))
+    return tune_with(
+        module, [p for p in patterns if not (layers and p.name in _CUT_UP_A_WEIGHT)], report
+    )
 
 
 def tune_with(module: ir.Module, patterns: Sequence[Pattern], report: Report) -> bool:

@@ -2,7 +2,7 @@
 
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +19,7 @@ from ....ir import dtypes
 from ....ir.ops import attr, attributes
 from ....matching.algebra import Product, both_orders, build_product, product
 from ....matching.axes import (
+    Axis,
     Dim,
     Layout,
     arrange,
@@ -112,7 +113,7 @@ def _microscaled(
         op.name == "mps.gather" and rest != Product()
     ):
         return None
-    for (_, codes), (_, scales) in both_orders(narrow):
+    for (_, codes), (_, scales) in narrow, narrow[::-1]:
         grouped, shared = _groups(layout, [scales])
         for mode, (code_type, scale_type, size) in MICROSCALED.items():
             if (codes.dtype, scales.dtype) != (code_type, scale_type) or shared % size:
@@ -198,7 +199,7 @@ def _width(codes: Term) -> tuple[int, int] | None:
     return next(((n, low) for n, low in widths if known.within(low, low + (1 << n) - 1)), None)
 
 
-def _end(columns: Dim, axes: Dim) -> bool:
+def _end(columns: Sequence[Axis], axes: Dim) -> bool:
     columns, axes = leaves(columns), leaves(axes)
     return columns[len(columns) - len(axes) :] == axes
 
