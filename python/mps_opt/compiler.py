@@ -72,7 +72,7 @@ PIPELINE: dict[Stage, list[Step]] = {
     "fused": [
         # Rewrites drop the user's marks, and would be wasted on a long loop that XLA compiles anew.
         Step("mps-place", _placing, {"early": True}),
-        Step("mps-fusion", _optimizing, {"tidy": False}),
+        Step("mps-fusion", _optimizing, {"tidy": False, "layers": True}),
         Step("mps-simplify", _optimizing),
         Step("mps-place", _placing),
     ],

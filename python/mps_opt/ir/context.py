@@ -29,7 +29,7 @@ def _provide_dialect_modules() -> None:
     The bindings try to import a dialect's module whenever they hand out one of its ops, and
     remember only success. The failed imports would cost more than all else that a pass does.
     """
-    for dialect in ("check", "mlx", "mps", "transform", "vhlo"):
+    for dialect in ("check", "layers", "mlx", "mps", "transform", "vhlo"):
         sys.modules[f"{__name__}.{dialect}"] = types.ModuleType(dialect)
     bindings.dialect_modules.append_dialect_search_prefix(__name__)
 

@@ -18,7 +18,7 @@ PASSES: dict[str, PassSpec] = {
     'mps-expand': PassSpec('mps-expand', 'stablehlo.expand:expand', 'Replace every mps op with its definition in StableHLO', ()),
     'mps-fast-math': PassSpec('mps-fast-math', 'stablehlo.simplify:fast_math', 'Simplify StableHLO, with algebra that may change rounding, NaNs and signed zeros', ()),
     'mps-flatten': PassSpec('mps-flatten', 'stablehlo.legalize.flatten:flatten', 'Leave only tensors: no tuples or futures, and tokens as empty arrays', ()),
-    'mps-fusion': PassSpec('mps-fusion', 'stablehlo.fusion:fuse', 'Recognise attention, norms, rope and the like as mps ops', (PassOption('tidy', True, 'Canonicalise the result too'), PassOption('second-stage', True, 'Then apply the patterns of benefit 0, which match parts or results of the others'), )),
+    'mps-fusion': PassSpec('mps-fusion', 'stablehlo.fusion:fuse', 'Recognise attention, norms, rope and the like as mps ops', (PassOption('tidy', True, 'Canonicalise the result too'), PassOption('second-stage', True, 'Then apply the patterns of benefit 0, which match parts or results of the others'), PassOption('layers', False, 'Rewrite a layer that repeats once, and copy the result. Hits count it once'), )),
     'mps-generate-td': PassSpec('mps-generate-td', 'transform:generate', 'Add a transform script that applies the named patterns', (PassOption('patterns', '', 'Patterns as name<benefit>(parameter), separated by semicolons'), )),
     'mps-inline': PassSpec('mps-inline', 'stablehlo.inline:inline', 'Inline every call and drop the private functions', ()),
     'mps-note-full-precision': PassSpec('mps-note-full-precision', 'stablehlo.full_precision:note_full_precision', 'Mark a module whose float32 products must keep every bit of their inputs', ()),

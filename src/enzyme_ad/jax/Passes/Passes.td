@@ -38,7 +38,9 @@ def FusionPass : MpsPass<"mps-fusion", "stablehlo.fusion:fuse"> {
   let options = [
     Option<"tidy", "tidy", "bool", "true", "Canonicalise the result too">,
     Option<"secondStage", "second-stage", "bool", "true",
-           "Then apply the patterns of benefit 0, which match parts or results of the others">
+           "Then apply the patterns of benefit 0, which match parts or results of the others">,
+    Option<"layers", "layers", "bool", "false",
+           "Rewrite a layer that repeats once, and copy the result. Hits count it once">
   ];
 }
 

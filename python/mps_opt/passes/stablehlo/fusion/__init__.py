@@ -1,5 +1,6 @@
 """--mps-fusion: recognises computations, however they are spelled, as mps ops."""
 
+import functools
 from collections.abc import Sequence
 
 from jaxlib.mlir import ir
@@ -8,14 +9,23 @@ from ....rewrite.driver import Pattern, apply_patterns
 from ....rewrite.report import Report
 from ...patterns import patterns_in
 from ..full_precision import note_full_precision
+from ..layers import once_for_each_stack
 from ..simplify import canonicalize
 from ..symbolic import name_sizes_if_possible
 from .notes import kernel_notes
 
 
-def fuse(module: ir.Module, report: Report, *, tidy: bool, second_stage: bool) -> None:
+def fuse(
+    module: ir.Module, report: Report, *, tidy: bool, second_stage: bool, layers: bool
+) -> None:
     patterns = [p for p in patterns_in("fusion") if second_stage or p.benefit > 0]
-    fuse_with(module, patterns, report, tidy=tidy)
+    rewrite = functools.partial(fuse_with, module, patterns, report, tidy=tidy)
+    # Remarks and bisection need every rewrite to happen.
+    if layers and not report.explain and report.rewrite_limit is None:
+        name_sizes_if_possible(module, report)
+        once_for_each_stack(module, report, rewrite)
+    else:
+        rewrite()
 
 
 def fuse_with(

@@ -1,0 +1,192 @@
+"""Replaces the layers of a stack with one, which stands for all, and later copies it out again.
+
+That layer stays in the function, so it sees the masks and tables that all layers share. A marker in
+front gives it what differs between layers, and one behind gives the results of all of them. No
+pattern knows these ops, so whatever it does between them is right for every layer.
+"""
+
+import bisect
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from typing import NamedTuple
+
+from jaxlib.mlir import ir
+
+from ....ir.ops import operations
+from .finding import KEPT, Column, Part, Stack, Wiring
+from .listing import Listing, outer_uses
+
+_MARKER = "layers.marker"
+
+
+class _Sources:
+    """Where the ops of each layer stand in the user's code. Scopes name the layer."""
+
+    def __init__(self, listing: Listing, part: Part) -> None:
+        def locations(start: int) -> list[ir.Location]:
+            return [op.location for op in listing.ops[start : start + part.length]]
+
+        first = locations(part.starts[0])
+        differ = first != locations(part.starts[-1])
+        self._by_layer = list(map(locations, part.starts)) if differ else []
+        self._places = {location.attr: at for at, location in enumerate(first)} if differ else {}
+        ops = listing.ops[part.starts[0] : part.starts[0] + part.length]
+        self._calls = [at for at, op in enumerate(ops) if op.name == "func.call"]
+
+    def of(self, ops: list[ir.OpView]) -> Iterator[list[ir.Location]]:
+        """For each op, its location in each layer, or none if that is the same for all."""
+        last = 0
+        for op in ops:
+            if (at := self._places.get(op.location.attr)) is None:  # It was inlined.
+                later = self._calls[bisect.bisect_left(self._calls, last) :]
+                at = later[0] if later else last
+            last = at
+            yield [locations[at] for locations in self._by_layer]
+
+
+class _FoldedPart(NamedTuple):
+    """Values are known by their numbers in the listing. Layer 0 is the one that stays."""
+
+    # The layers in the order of the program.
+    order: range
+    # What the marker in front reads and gives, and what the one behind reads and gives.
+    inputs: list[int]
+    parameters: list[Column]
+    outputs: list[Column]
+    given: list[int]
+    sources: _Sources
+
+
+class Folded:
+    """Folds a stack. `name` tells its markers from those of other stacks."""
+
+    def __init__(self, listing: Listing, stack: Stack, name: str) -> None:
+        self._name, self._parts = name, list[_FoldedPart]()
+        folded = [part.of_layers(KEPT, len(part.starts)) for part in stack.parts]
+        inside = {value for part in folded for value in part.results(listing).ravel().tolist()}
+        parameters: dict[Column, ir.Value] = {}
+        results: dict[int, ir.Value] = {}
+        needed = set(listing.reads[stack.outside_reads].tolist())
+        for whole, part, wiring in zip(stack.parts, folded, stack.wirings, strict=True):
+            self._add_part(listing, whole, part, wiring, inside, needed, parameters, results)
+        reader, uses = -1, []
+        for read in stack.outside_reads:
+            if listing.readers[read] != reader:
+                reader = listing.readers[read]
+                uses = outer_uses(listing.ops[reader])
+            user, position = uses[read - listing.first_read[reader]]
+            user.operands[position] = results[listing.reads[read]]
+        for part in reversed(folded):
+            for start in sorted(part.starts[1:].tolist(), reverse=True):
+                for op in reversed(listing.ops[start : start + part.length]):
+                    op.erase()
+
+    def _add_part(
+        self,
+        listing: Listing,
+        whole: Part,
+        part: Part,
+        wiring: Wiring,
+        inside: set[int],
+        needed: set[int],
+        parameters: dict[Column, ir.Value],
+        results: dict[int, ir.Value],
+    ) -> None:
+        def mark(role: str, at: int, reads: list[int], gives: list[int]) -> ir.OpView:
+            key = {"key": ir.StringAttr.get(f"{self._name} {len(self._parts)} {role}")}
+            types, operands = [values[n].type for n in gives], [values[n] for n in reads]
+            place = ir.InsertionPoint(listing.ops[at])
+            return ir.Operation.create(_MARKER, types, operands, key, ip=place)
+
+        values, first = listing.values, part.starts[0]
+        new = [c for c in dict.fromkeys(wiring.parameters.values()) if c not in parameters]
+        inputs = sorted({value for column in new for value in column} - inside)
+        outputs = list(map(tuple, part.results(listing)[:, wiring.outputs].T.tolist()))
+        given = [value for column in outputs for value in column if value in needed]
+
+        witness = whole.starts[:KEPT].max()
+        mark("witness", witness, [], [])
+        mark("witnessed", witness + part.length, [], [])
+        begin = mark("begin", part.starts.min(), inputs, [column[0] for column in new])
+        end = mark("end", part.starts.max() + part.length, [c[0] for c in outputs], given)
+        for op in (values[n].owner for n in inputs if listing.definers[n] < 0):
+            if type(op) is not ir.Block and begin.is_before_in_block(op):
+                op.move_before(begin)
+
+        parameters.update(zip(new, begin.results, strict=True))
+        results.update(zip(given, end.results, strict=True))
+        uses = [use for op in listing.ops[first : first + part.length] for use in outer_uses(op)]
+        for read, column in wiring.parameters.items():
+            user, position = uses[read]
+            user.operands[position] = parameters[column]
+        order = range(len(part.starts))[:: 1 if first < part.starts[1] else -1]
+        self._parts.append(_FoldedPart(order, inputs, new, outputs, given, _Sources(listing, part)))
+
+    def unfold(self, block: ir.Block) -> bool:
+        """Declines if the folded layer lacks a fusion that the witness, in its real place, has."""
+        ops = list(block.operations)
+        places = {op.attributes["key"].value: at for at, op in enumerate(ops) if op.name == _MARKER}
+
+        def stretches(first: str, last: str) -> list[list[ir.OpView]]:
+            names = [f"{self._name} {index}" for index in range(len(self._parts))]
+            return [ops[places[f"{n} {first}"] : places[f"{n} {last}"] + 1] for n in names]
+
+        witnesses, layers = stretches("witness", "witnessed"), stretches("begin", "end")
+        if any(_fusions(a) - _fusions(b) for a, b in zip(witnesses, layers, strict=True)):
+            return False
+        values: dict[int, ir.Value] = {}
+        copies: list[dict[ir.Value, ir.Value]] = [{} for _ in self._parts[0].order]
+        for part, stretch in zip(self._parts, layers, strict=True):
+            _copy_out(part, stretch, values, copies)
+        # A later part may have read an earlier one's marker.
+        for part, (begin, *_, end) in zip(self._parts[::-1], layers[::-1], strict=True):
+            for result, number in zip(end.results, part.given, strict=True):
+                result.replace_all_uses_with(values[number])
+            end.erase()
+            for parameter in begin.results:
+                parameter.replace_all_uses_with(copies[0][parameter])
+            begin.erase()
+        for first, *_, last in witnesses:
+            first.erase()
+            last.erase()
+        return True
+
+
+def _fusions(ops: list[ir.OpView]) -> Counter[Hashable]:
+    everything = [*ops, *(inner for op in ops if len(op.regions) for inner in operations(op))]
+    return Counter(
+        (op.name, *(x.type for x in op.operands), *op.attributes.items())
+        for op in everything
+        if op.name.startswith("mps.")
+    )
+
+
+def _copy_out(
+    part: _FoldedPart,
+    stretch: list[ir.OpView],
+    values: dict[int, ir.Value],
+    copies: list[dict[ir.Value, ir.Value]],
+) -> None:
+    """`copies` says what stands for each value of layer 0 in each layer."""
+    begin, *ops, end = stretch
+    values.update(zip(part.inputs, begin.operands, strict=True))
+    parameters, outputs = list(begin.results), list(end.operands)
+    plan = [
+        (op, [user.operands[n] for user, n in outer_uses(op)], list(op.results), locations)
+        for op, locations in zip(ops, part.sources.of(ops), strict=True)
+    ]
+    # The copies of a backward pass come before layer 0.
+    place = ir.InsertionPoint(end if part.order.step > 0 else begin)
+    for layer in part.order:
+        copy = copies[layer]
+        copy.update(zip(parameters, [values[c[layer]] for c in part.parameters], strict=True))
+        for op, reads, results, locations in plan if layer else ():
+            clone = op.clone(place)
+            for (user, position), value in zip(outer_uses(clone), reads, strict=True):
+                if value in copy:
+                    user.operands[position] = copy[value]
+            copy.update(zip(results, clone.results, strict=True))
+            if locations:
+                clone.location = locations[layer]
+        for column, value in zip(part.outputs, outputs, strict=True):
+            values[column[layer]] = copy.get(value, value)

@@ -1,0 +1,158 @@
+"""A repeated layer is rewritten once, and the result is what rewriting every layer gives."""
+
+import re
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from jax import lax
+
+from mps_opt.compiler import load
+from mps_opt.passes.manager import run_pass
+from mps_opt.passes.stablehlo.layers import finding
+from mps_opt.rewrite.report import Report
+from support.case import normal
+
+DEPTH = 8
+X = normal(2, 4, 8)
+WEIGHTS = [{name: normal(8, 8, seed=n) for name in "qkvo"} for n in range(DEPTH)]
+
+
+@pytest.fixture(autouse=True)
+def small_layers_are_folded(monkeypatch):
+    monkeypatch.setattr(finding, "FEWEST_SAVED_OPS", 16)
+
+
+def rms(x):
+    return x * lax.rsqrt(jnp.mean(x * x, -1, keepdims=True) + 1e-5)
+
+
+def rope(x, angles):
+    (a, b), cos, sin = jnp.split(x, 2, -1), jnp.cos(angles), jnp.sin(angles)
+    return jnp.concatenate([a * cos - b * sin, b * cos + a * sin], -1)
+
+
+def attend(x, w, mask, angles):
+    scores = jnp.einsum("bqd,bkd->bqk", rope(x @ w["q"], angles), rope(x @ w["k"], angles))
+    return jax.nn.softmax(jnp.where(mask, scores, -1e9)) @ (x @ w["v"])
+
+
+def shared():
+    return jnp.tri(4, dtype=bool), jnp.arange(4)[:, None] * 100 ** (-jnp.arange(4) / 4)
+
+
+def pre_norm(weights, x):
+    tables, keys = shared(), []
+    for index, w in enumerate(weights):
+        with jax.named_scope(f"layer_{index}"):
+            x += attend(rms(x), w, *tables)
+            keys.append(x @ w["k"])
+            x += jax.nn.silu(rms(x) @ w["o"])
+    return x, keys
+
+
+def post_norm(weights, x):
+    for w in weights:
+        x = jax.nn.standardize(x + attend(x, w, *shared())) * w["o"][0] + w["o"][1]
+    return x
+
+
+def stacked(weights, x):
+    for index in range(DEPTH):
+        x += jax.nn.gelu(rms(x) @ weights[index])
+    return x
+
+
+def with_control_flow(weights, x):
+    for w in weights:
+        x = lax.cond(x[0, 0, 0] > 0, lambda x, w=w: rms(x @ w["q"]), jax.nn.softmax, x)
+        x = lax.fori_loop(0, 9, lambda _, x, w=w: jax.nn.silu(x @ w["k"]), x)
+    return x
+
+
+def two_stacks(weights, x):
+    memory = post_norm(weights, x)
+    for w in weights:
+        x += rms(x) @ w["q"] * memory
+    return x
+
+
+def masks_that_differ(weights, x):
+    masks = [jnp.tri(4, k=index % 4, dtype=bool) for index in range(DEPTH)]
+    for w, mask in zip(weights, masks, strict=True):
+        x += attend(rms(x), w, mask, shared()[1])
+    return x
+
+
+def reads_two_layers_back(weights, x):
+    earlier = x
+    for w in weights:
+        earlier, x = x, x + rms(earlier) @ w["q"]
+    return x
+
+
+def gradient(model):
+    return jax.grad(lambda weights, x: jax.tree.leaves(model(weights, x))[0].sum())
+
+
+def with_update(weights, x):
+    steps = gradient(post_norm)(weights, x)
+    return jax.tree.map(lambda w, g: w - g * lax.rsqrt(g * g + 1), weights, steps)
+
+
+# Each program, and whether some of its layers must be left out.
+PROGRAMS = {
+    "pre_norm": (pre_norm, True),
+    "post_norm": (post_norm, True),
+    "stacked": (stacked, True),
+    "with_control_flow": (with_control_flow, True),
+    "two_stacks": (two_stacks, True),
+    "reads_two_layers_back": (reads_two_layers_back, True),
+    "masks_that_differ": (masks_that_differ, False),
+    "gradient_of_pre_norm": (gradient(pre_norm), True),
+    "gradient_of_stacked": (gradient(stacked), False),
+    "with_update": (with_update, True),
+}
+
+
+def optimized(lowered, **options):
+    module, report = load(lowered), Report()
+    run_pass("mps-fusion", module, report, **options)
+    hits = report.hits.total()
+    run_pass("mps-simplify", module, report)
+    return module, hits
+
+
+def dataflow(module):
+    """What is returned, as a hash of all that it is computed from, whatever the ops' order."""
+    function, known = next(iter(module.body.operations)), {}
+
+    def visit(block, depth):
+        known.update({value: (depth, value.arg_number) for value in block.arguments})
+        for op in block.operations:
+            inner = [visit(region.blocks[0], depth + 1) for region in op.regions]
+            attributes = sorted((name, str(op.attributes[name])) for name in op.attributes)
+            digest = hash((op.name, *attributes, *inner, *(known[x] for x in op.operands)))
+            known.update({y: (digest, y.result_number, str(y.type)) for y in op.results})
+        return digest
+
+    return visit(function.regions[0].blocks[0], 0)
+
+
+@pytest.mark.parametrize("name", PROGRAMS)
+def test_folding_changes_nothing(name):
+    function, folds = PROGRAMS[name]
+    weights = np.stack([w["q"] for w in WEIGHTS]) if "stacked" in name else WEIGHTS
+    lowered = jax.jit(function).lower(weights, X)
+    (plain, all_hits), (folded, hits) = optimized(lowered), optimized(lowered, layers=True)
+    assert dataflow(folded) == dataflow(plain)
+    assert not folds or hits < 0.8 * all_hits
+
+
+def test_each_copy_keeps_the_scope_of_its_layer():
+    module, _ = optimized(jax.jit(pre_norm).lower(WEIGHTS, X), layers=True)
+    ops = next(iter(module.body.operations)).regions[0].blocks[0].operations
+    for name in ("mps.fused_attention", "mps.silu"):
+        scopes = [re.search(r"layer_(\d)", str(op.location))[1] for op in ops if op.name == name]
+        assert scopes == list(map(str, range(DEPTH)))
