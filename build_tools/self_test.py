@@ -116,7 +116,7 @@ def rows_for_the_rest(table: dict[str, Any], texts: list[str]) -> Iterator[str]:
 
     import_submodules("mps_opt.passes.lower.ops")
     wanted = {pattern.name for pattern in patterns_in("fusion")}
-    wanted |= {name for name in LOWERINGS if name.startswith("mps.")} - {"mps.size"}
+    wanted |= {name for name in LOWERINGS if name.startswith("mps.")} - {"mps.host", "mps.size"}
     wanted = wanted.difference(*map(reached_by, texts))
     while wanted:
         goal = min(wanted)

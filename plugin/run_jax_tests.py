@@ -1,9 +1,11 @@
 """Runs JAX's own test files on the mlx platform, and groups the failures by cause.
 
     python plugin/run_jax_tests.py ~/src/jax lax_test.py random_test.py -k float32
+    python plugin/run_jax_tests.py ~/src/jax --one-in 5 --placement mlx
 
 The checkout supplies only the tests: it should be at the tag of the installed jax. Each file runs
 in a process of its own. A test that kills or hangs it counts as failed, and the rest go on.
+A test that fails is tried on the CPU backend too, and is left out of the rate if it fails there.
 """
 
 import argparse
@@ -15,6 +17,7 @@ import re
 import subprocess
 import sys
 import tempfile
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -26,7 +29,7 @@ DIED = "the process crashed or timed out"
 
 class Result(NamedTuple):
     test: str
-    outcome: str  # passed, failed or skipped
+    outcome: str  # passed, failed, skipped, or "not on the CPU" if that backend does not pass it
     cause: str = ""
 
 
@@ -48,8 +51,10 @@ def read_journal(journal: Path) -> dict[str, Result]:
 class Recorder:
     """A pytest plugin that keeps a journal, and leaves out the tests that are already in it."""
 
-    def __init__(self, journal: Path, timeout: float) -> None:
-        self.journal, self.timeout = journal, timeout
+    def __init__(self, options: argparse.Namespace) -> None:
+        self.journal, self.timeout = options.journal, options.timeout
+        self.one_in, self.seed = options.one_in, options.seed
+        self.only = json.loads(options.only.read_text()) if options.only else None
         self.stderr = os.dup(2)  # Before pytest captures it.
 
     def write(self, result: Result) -> None:
@@ -63,7 +68,12 @@ class Recorder:
 
     def pytest_collection_modifyitems(self, items: list[Any]) -> None:
         done = read_journal(self.journal)
-        items[:] = [item for item in items if item.nodeid not in done]
+        items[:] = [item for item in items if item.nodeid not in done and self.wants(item.nodeid)]
+
+    def wants(self, test: str) -> bool:
+        if self.only is not None:
+            return test in self.only
+        return zlib.crc32(f"{test} {self.seed}".encode()) % self.one_in == 0
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
@@ -87,17 +97,37 @@ class Recorder:
 def run_in_this_process(file: Path, options: argparse.Namespace) -> None:
     # Without the checkout's configuration, whose conftest would put its jax on the path.
     isolated = ["--noconftest", "-c", os.devnull, f"--rootdir={file.parent}"]
-    quiet = ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--tb=line"]
-    recorder = Recorder(options.journal, options.timeout)
+    quiet = ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--tb=line", "--assert=plain"]
+    recorder = Recorder(options)
     pytest.main([str(file), "-k", options.k, *isolated, *quiet], plugins=[recorder])
 
 
 def run_file(file: Path, options: argparse.Namespace) -> list[Result]:
-    with tempfile.NamedTemporaryFile() as temporary:
-        journal = Path(temporary.name)
+    results = run_on(options.platform, file, options)
+    failed = [result.test for result in results if result.outcome == "failed"]
+    if options.platform == "cpu" or not failed:
+        return results
+    baseline = run_on("cpu", file, options, failed)
+    excused = {result.test for result in baseline if result.outcome != "passed"}
+    return [Result(x.test, "not on the CPU") if x.test in excused else x for x in results]
+
+
+def run_on(
+    platform: str, file: Path, options: argparse.Namespace, only: list[str] | None = None
+) -> list[Result]:
+    with tempfile.TemporaryDirectory() as folder:
+        journal, chosen = Path(folder, "journal"), Path(folder, "chosen")
+        journal.touch()
         command = [sys.executable, "-P", __file__, str(options.checkout), str(file)]
         command += [f"-k={options.k}", f"--timeout={options.timeout}", f"--journal={journal}"]
-        environment = os.environ | {"JAX_PLATFORMS": options.platform}
+        command += [f"--one-in={options.one_in}", f"--seed={options.seed}"]
+        if only is not None:
+            chosen.write_text(json.dumps(only))
+            command.append(f"--only={chosen}")
+        environment = os.environ | {
+            "JAX_PLATFORMS": platform,
+            "MPS_OPT_PLACEMENT": options.placement,
+        }
         results: dict[str, Result] = {}
         while subprocess.run(command, env=environment, capture_output=True).returncode:
             earlier, results = results, read_journal(journal)
@@ -110,7 +140,8 @@ def tally(results: list[Result]) -> str:
     count = collections.Counter(result.outcome for result in results)
     ran = count["passed"] + count["failed"]
     rate = f" ({count['passed'] / ran:.1%})" if ran else ""
-    return f"{count['passed']} of {ran} passed{rate}, {count['skipped']} skipped"
+    excused = f", {count['not on the CPU']} not passed by the CPU" * ("not on the CPU" in count)
+    return f"{count['passed']} of {ran} passed{rate}, {count['skipped']} skipped{excused}"
 
 
 def print_causes(results: list[Result]) -> None:
@@ -131,9 +162,16 @@ def main() -> int:
     parser.add_argument("-k", default="", help="run only the tests that match, as in pytest")
     parser.add_argument("--timeout", type=float, default=120, help="seconds for each test")
     parser.add_argument("--platform", default="mlx", help="`cpu` gives a baseline")
+    parser.add_argument("--placement", default="auto", choices=["auto", "mlx"])
+    parser.add_argument("--one-in", type=int, default=1, metavar="N", help="run a sample")
+    parser.add_argument("--seed", type=int, default=0, help="which sample")
+    parser.add_argument("--results", type=Path, help="a file to add each result to, as JSON")
+    parser.add_argument("--only", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--journal", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
 
+    if options.one_in < 1:
+        parser.error("--one-in must be at least 1")
     folder = options.checkout.resolve() / "tests"
     files = [folder / name for name in options.files] or sorted(folder.glob("*_test.py"))
     if not files:
@@ -148,6 +186,9 @@ def main() -> int:
     for file in files:
         results += (of_file := run_file(file, options))
         print(f"{file.name}: {tally(of_file)}", flush=True)
+        if options.results:
+            with options.results.open("a") as stream:
+                stream.writelines(json.dumps(result) + "\n" for result in of_file)
     print(f"\nIn all: {tally(results)}")
     print_causes(results)
     return any(result.outcome == "failed" for result in results)

@@ -1,5 +1,6 @@
 """How JAX lowers primitives for this platform, where its common rules do not do."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
@@ -26,6 +27,8 @@ KEPT_WHOLE = {
     lax.lgamma_p: chlo.lgamma,
     lax.digamma_p: chlo.digamma,
 }
+
+_MANY_MATRICES = 64
 
 
 class _Rules(dict[Any, Any]):
@@ -89,8 +92,15 @@ def _threefry(ctx: mlir.LoweringRuleContext, *words: ir.Value) -> Any:
 
 
 def _permutation(ctx: mlir.LoweringRuleContext, pivots: ir.Value, **parameters: Any) -> Any:
-    from mps_opt.hook.pivots import lower_permutation  # Other platforms never load the compiler.
+    # Not at the top, because other platforms never load the compiler.
+    from mps_opt import settings
+    from mps_opt.hook.pivots import lower_permutation
 
+    # JAX's loop over the rows takes a few matrices to the host, where it costs next to nothing.
+    batch = pivots.type.shape[:-1]
+    if settings.placement(None, "auto") == "auto" and math.prod(batch) < _MANY_MATRICES:
+        rule = internals.common_rules[lax.linalg.lu_pivots_to_permutation_p].rule
+        return rule(ctx, pivots, **parameters)
     return lower_permutation(ctx, pivots, **parameters)
 
 

@@ -6,15 +6,17 @@ from collections.abc import Callable
 from typing import Any
 
 import mlx.core as mx
+import numpy as np
 
 from ..artifact import HostProgram
 from ..compiler import compiler_lock
 from ..dialects.rules.host import signature_of
 from ..errors import UnsupportedError
-from ..ir import bindings
+from ..ir import bindings, dtypes
 from ..ir.context import parse
-from .arrays import to_mlx, view_as_numpy
+from .arrays import TO_MLX_DTYPE, to_mlx, view_as_numpy
 
+_PLAIN = dtypes.MLX_DTYPES - {dtypes.BF16}
 _CALLBACK = re.compile(r"_callback\(.*?\bindex = (\d+)")
 
 
@@ -37,27 +39,36 @@ class HostRegion:
     @functools.cached_property
     def _run(self) -> Callable[[tuple[mx.array, ...]], list[mx.array]]:
         import jax
-        import numpy as np
 
         with compiler_lock:
             takes, gives = signature_of(self._program.text)
         executable, devices = self._compile(), _client().local_devices()
         sharding = jax.device_put(np.int32(0), devices[0]).sharding
         types = [jax.core.ShapedArray(shape, dtype) for shape, dtype in takes]
-        put, execute = bindings.quick_device_put(), executable.execute
+        put = bindings.quick_device_put()
+
+        # The general conversions would be most of the time of a small region.
+        viewers = [
+            np.asarray if dtype in _PLAIN else functools.partial(view_as_numpy, dtype=dtype)
+            for _, dtype in takes
+        ]
+        made = [TO_MLX_DTYPE[dtype] if dtype in _PLAIN else None for _, dtype in gives]
 
         def run(arrays: tuple[mx.array, ...]) -> list[mx.array]:
             mx.eval(arrays)
             buffers = [
-                put(aval, sharding, [view_as_numpy(x, aval.dtype)], devices, enable_x64=True)
-                for x, aval in zip(arrays, types, strict=True)
+                put(aval, sharding, [view(x)], devices, enable_x64=True)
+                for x, view, aval in zip(arrays, viewers, types, strict=True)
             ]
             if not gives:
                 executable.execute_with_token(buffers)[1].block_until_ready()
                 return []
-            results = execute(buffers)
-            results[0].block_until_ready()  # Unlike a read, this wait lets Ctrl-C in.
-            return list(map(to_mlx, results))
+            results = executable.execute_sharded(buffers).disassemble_into_single_device_arrays()
+            results[0][0].block_until_ready()  # Unlike a read, this wait lets Ctrl-C in.
+            return [
+                to_mlx(y) if dtype is None else mx.array(np.asarray(y), dtype)
+                for (y,), dtype in zip(results, made, strict=True)
+            ]
 
         return run
 

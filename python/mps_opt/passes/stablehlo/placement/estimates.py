@@ -34,7 +34,7 @@ _PICKING = _stablehlo("dynamic_slice gather") | {"mps.gather"}
 _PRODUCT_WORDS = ("mm", "matmul", "attention", "dot", "convolution")
 
 # Flops, at the rate of a product, that take as long as one element of these.
-_TRANSCENDENTAL_FLOPS, _THREEFRY_FLOPS, _SORT_FLOPS = 50, 400, 1000
+_TRANSCENDENTAL_FLOPS, _THREEFRY_FLOPS, _SORT_FLOPS = 50, 400, 400
 # The most elementwise ops that one of MLX's kernels is likely to hold.
 _OPS_PER_KERNEL = 16
 
