@@ -120,6 +120,10 @@ def test_only_a_reshape_that_must_copy_is_a_launch():
     assert (found.launches, found.copies, found.bytes) == (1, 1, 2 * X.nbytes)
 
 
+def test_a_complex_constant():
+    assert cost(lambda x: x * 2j, X).launches >= 1
+
+
 def test_a_counted_loop_counts_every_step():
     found = cost(lambda x: lax.fori_loop(0, 1000, lambda _, y: jnp.tanh(y @ x), x), X[:32])
     assert (found.launches, found.waits, found.open_loops) == (2000, 0, 0)

@@ -199,6 +199,8 @@ class _Graph:
 
     def _constant(self, op: ir.OpView) -> Lazy:
         """Equal constants are one array."""
+        if type_of(op.result).dtype.kind == "c":
+            return given(type_of(op.result))  # The bindings cannot hand out its attribute.
         value = op.attributes["value"]
         if value not in self._constants:
             self._constants[value] = constant = given(type_of(op.result))
