@@ -24,7 +24,9 @@ _CHILD = f"import sys; from {__name__} import _rehearse; _rehearse(sys.stdin.buf
 
 def is_cheap() -> bool:
     """Whether this process can fork. JAX and MLX run threads, which rules that out."""
-    return threading.active_count() == 1 and not {"jax", "mlx.core"} & sys.modules.keys()
+    # The tool mps-opt imports MLX only to ask for its device, which starts nothing.
+    mlx = "mps_opt.runtime" if "mps_opt.tools.opt" in sys.modules else "mlx.core"
+    return threading.active_count() == 1 and not {"jax", mlx} & sys.modules.keys()
 
 
 def is_fatal(data: bytes) -> bool:
