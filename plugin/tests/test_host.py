@@ -48,6 +48,16 @@ def test_a_sparse_solve():
     np.testing.assert_allclose(spsolve(*matrix, np.float32([4, 8])), [1, 2])
 
 
+def test_a_buffer_callback():
+    from jax.experimental.buffer_callback import buffer_callback
+
+    def double(context, out, x):
+        np.asarray(out)[...] = 2 * np.asarray(x)
+
+    x = jnp.arange(3.0)
+    assert buffer_callback(double, x)(x).tolist() == [0, 2, 4]
+
+
 def test_a_pallas_kernel_is_interpreted():
     from jax.experimental import pallas as pl
 

@@ -8,6 +8,8 @@ import jax.numpy as jnp
 import mlx.core as mx
 import numpy as np
 import pytest
+from benchmarks.workloads import WORKLOADS
+from examples.backends import Backend
 from jax import lax
 from jax.experimental import io_callback
 from jax.experimental.compute_on import compute_on
@@ -80,11 +82,33 @@ def test_a_small_loop_inside_a_large_one():
         (lambda x: lax.fori_loop(0, 6, lambda _, y: jnp.tanh(y @ x) @ y, x), (4, 4)),
         (lambda x: jax.random.normal(jax.random.key(x[0].astype(int)), (4,)), (4,)),
         (jnp.linalg.cholesky, (64, 64)),
+        (jnp.linalg.qr, (64, 64)),
+        (lambda x: lax.fori_loop(0, x[0, 0].astype(int), lambda _, y: y @ x, x), (128, 128)),
         (jax.nn.softmax, (2,)),
     ],
 )
 def test_near_misses_stay(fn, shape):
     assert not placed(fn).lower(types(*shape)).cost.host_regions
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_no_benchmark_model_has_a_region(name):
+    def regions(tiny):
+        found = []
+
+        def jit(fn, **options):
+            def call(*args):
+                jitted = placed(fn, **options)
+                found.extend(jitted.lower(*args).cost.host_regions)
+                return jitted.eval_shape(*args)
+
+            return call
+
+        WORKLOADS[name].make(tiny).in_jax(Backend(jit, lambda tree: tree))()
+        return found
+
+    # What stays in MLX when it is tiny does so at any size. Only a tiny recurrence may go.
+    assert not regions(True) or not regions(False)
 
 
 def test_a_long_loop_goes_before_fusion_and_as_it_was_written():

@@ -51,6 +51,8 @@ def _borrowed(primitive: Any) -> Callable[..., Any] | None:
     if common is None:
         # As for `spsolve`, or a library's own kernel. The host runs what this emits.
         return None if on_cpu is None else calling_back(on_cpu.rule)
+    if primitive.name == "buffer_callback":
+        return calling_back(common.rule)
     if primitive.name == "pallas_call":
         return _interpreted(common.rule)
     return None

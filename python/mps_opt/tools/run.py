@@ -124,6 +124,8 @@ def _run(options: argparse.Namespace, buffer: Buffer) -> int:
         module = _specialized(module, arrays)
     started = time.perf_counter()
     executable = api.compile(module, optimize=not options.no_optimize, target=options.target)
+    if "_host[" in executable.source:
+        _warn(options, "parts of the module run on XLA, which MPS_OPT_PLACEMENT=mlx prevents")
     compile_seconds = time.perf_counter() - started
     if options.inputs is None:
         arrays = array_files.random_arrays(executable.arguments, options.seed)

@@ -76,6 +76,13 @@ def steps_of(loop: ir.OpView) -> int | None:
         return None
 
 
+def is_counted(loop: ir.OpView) -> bool:
+    try:
+        return loops.bound_of(loop) is not None
+    except NotAStaticTensorError:
+        return False
+
+
 def _work(op: ir.OpView) -> tuple[int, int]:
     """Its flops, and the elements that it passes over."""
     name, read = op.name, [size_of(x) for x in op.operands]

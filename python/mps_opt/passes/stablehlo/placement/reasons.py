@@ -1,5 +1,6 @@
 """Why an op belongs on the host."""
 
+import math
 import statistics
 from collections.abc import Sequence
 
@@ -16,10 +17,11 @@ from ....targets.records import Target
 from ..._passes_gen import PASSES
 from ...lower.driver import LOWERINGS
 from ...lower.ops.custom_calls import CUSTOM_CALLS
+from ...lower.ops.linalg.householder import is_part_of_plain_qr
 from ...manager import run_step
 from ..legalize.narrow import WIDTH_DEPENDENT
 from . import kinds
-from .estimates import Estimate, estimate, steps_of
+from .estimates import Estimate, estimate, is_counted, steps_of
 from .outline import function_of
 
 MARKED = 'compute_on("device_host") asks for it'
@@ -89,19 +91,23 @@ class Judge:
             return None
         host, rates = estimate(loop), self._gpu.rates
         repeats = _ASSUMED_STEPS if steps is None else 1
-        waiting = rates.seconds(waits=host.open_loops)
+        # A loop that only counts to a bound that is not known yet waits once, not at each step.
+        spared = rates.wait_seconds * (1 - 1 / repeats) * is_counted(loop)
+        waiting = rates.seconds(waits=host.open_loops) - spared
         least = waiting + rates.launch_seconds * host.fewest_launches
         if _state_size(loop) < _MANY_LANES and self._pays(least, host, repeats):
-            return _bound_by(round(host.fewest_launches), host.open_loops, steps, "at least ")
+            return _bound_by(math.ceil(host.fewest_launches), host.open_loops, steps, "at least ")
         most = waiting + rates.seconds(launches=_MOST_LAUNCHES_PER_OP * host.ops)
         if self._early or not self._pays(most, host, repeats):
             return None
         cost = self._price(loop)
-        if isinstance(cost, str) or not self._pays(cost.seconds, host, repeats):
+        if isinstance(cost, str) or not self._pays(cost.seconds - spared, host, repeats):
             return None  # What MLX refuses inside the loop gets a region of its own.
         return _bound_by(cost.launches, cost.waits, steps)
 
     def _of_algebra(self, op: ir.OpView) -> str | None:
+        if is_part_of_plain_qr(op):
+            return None  # Priced alone, either half would be a loop over columns.
         cost = self._price(op)
         if isinstance(cost, str):
             return cost

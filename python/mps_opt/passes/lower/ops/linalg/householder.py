@@ -145,6 +145,13 @@ def _is_corner(op: ir.OpView) -> bool:
     return not moves and type_of(op.operands[0]).shape[:-2] == type_of(op.result).shape[:-2]
 
 
+def is_part_of_plain_qr(op: ir.OpView) -> bool:
+    """Whether it is one of the two calls that together become `mx.linalg.qr`."""
+    if attr(op, "call_target_name") in ("lapack_sgeqrf_ffi", "lapack_dgeqrf_ffi"):
+        return not _reads_reflections(op)
+    return _factorisation_of(op) is not None
+
+
 def _factorisation_of(op: ir.OpView) -> ir.OpView | None:
     """The real `geqrf` whose reflections, all of them, this op multiplies out."""
     if attr(op, "call_target_name") not in ("lapack_sorgqr_ffi", "lapack_dorgqr_ffi"):
