@@ -17,7 +17,7 @@ from .measure import measure
 from .workloads import WORKLOADS
 
 # The scripts beside this one, and the package that each needs.
-SCRIPTS = {"compile_time": "mps_opt", "plugin": "mps_opt_plugin"}
+SCRIPTS = {"compile_time": "mps_opt", "exported_chat": "mlx_lm", "plugin": "mps_opt_plugin"}
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:

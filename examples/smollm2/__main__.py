@@ -12,19 +12,7 @@ from .. import hub
 from ..backends import add_backend_option, backend_named
 from ..decoding import Decoder
 from . import model
-
-SYSTEM = "You are a helpful AI assistant named SmolLM, trained by Hugging Face"
-END_OF_TURN = "<|im_end|>"
-
-# Who speaks, and what they say.
-Turn = tuple[str, str]
-
-
-def chat_prompt(turns: Sequence[Turn]) -> str:
-    said = (
-        f"<|im_start|>{who}\n{text}{END_OF_TURN}\n" for who, text in [("system", SYSTEM), *turns]
-    )
-    return "".join(said) + "<|im_start|>assistant\n"
+from .conversation import END_OF_TURN, Turn, chat_prompt, typed_messages
 
 
 def reply(decoder: Decoder, tokenizer: Any, turns: Sequence[Turn], limit: int) -> Iterator[str]:
@@ -36,12 +24,6 @@ def reply(decoder: Decoder, tokenizer: Any, turns: Sequence[Turn], limit: int) -
     stream = tokenizer.decode_stream(skip_special_tokens=True)
     for token in itertools.takewhile(lambda token: token != end, decoder.generate(prompt, limit)):
         yield stream.step(token) or ""  # Nothing, while a character is incomplete.
-
-
-def typed_messages() -> Iterator[str]:
-    with contextlib.suppress(EOFError):
-        while True:
-            yield input("> ")
 
 
 def main(argv: Sequence[str] | None = None) -> None:

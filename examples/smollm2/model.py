@@ -71,7 +71,7 @@ def transformer(
     mask: Array,
     extend: Callable[[int, Array, Array], tuple[Array, Array]],
 ) -> tuple[Array, Cache]:
-    """The last token's logits. `extend` gives the keys and values that a layer attends to."""
+    """The last layer's output. `extend` gives the keys and values that a layer attends to."""
     batch, length = tokens.shape
     positions = start + jnp.arange(length)
     x = params["embedding"][tokens]
@@ -90,16 +90,23 @@ def transformer(
             normed = rms_norm(x, layer["mlp_norm"], config.eps)
             gated = jax.nn.silu(normed @ layer["gate"].T) * (normed @ layer["up"].T)
             x += gated @ layer["down"].T
-    return rms_norm(x[:, -1], params["norm"], config.eps) @ params["embedding"].T, cache
+    return x, cache
+
+
+def head(config: Config, params: Params, x: Array) -> Array:
+    return rms_norm(x, params["norm"], config.eps) @ params["embedding"].T
+
+
+def read(config: Config, params: Params, tokens: Array) -> tuple[Array, Cache]:
+    mask = jnp.tril(jnp.ones((tokens.shape[1],) * 2, bool))
+    return transformer(config, params, tokens, 0, mask, lambda _, k, v: (k, v))
 
 
 def prefill(config: Config, params: Params, tokens: Array, capacity: int) -> tuple[Array, Cache]:
     """Reads a prompt [batch, length]. Returns the next logits, and a cache of `capacity` tokens."""
-    length = tokens.shape[1]
-    mask = jnp.tril(jnp.ones((length, length), bool))
-    logits, cache = transformer(config, params, tokens, 0, mask, lambda _, k, v: (k, v))
-    room = (0, 0), (0, 0), (0, capacity - length), (0, 0)
-    return logits, jax.tree.map(lambda x: jnp.pad(x, room), cache)
+    x, cache = read(config, params, tokens)
+    room = (0, 0), (0, 0), (0, capacity - tokens.shape[1]), (0, 0)
+    return head(config, params, x[:, -1]), jax.tree.map(lambda x: jnp.pad(x, room), cache)
 
 
 def decode(
@@ -115,7 +122,8 @@ def decode(
         )
 
     mask = jnp.arange(cache[0][0].shape[2]) <= position
-    return transformer(config, params, tokens, position, mask, extend)
+    x, cache = transformer(config, params, tokens, position, mask, extend)
+    return head(config, params, x[:, -1]), cache
 
 
 def load(source: str = SOURCE, dtype: Any = np.float32) -> tuple[Config, Params]:

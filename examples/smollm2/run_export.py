@@ -1,27 +1,48 @@
 """Greedy decoding from an export, with nothing but MLX: run_export.py FOLDER COUNT TOKEN..."""
 
-import json
+import itertools
 import runpy
 import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
 import mlx.core as mx
 
+# The cache grows by so many tokens at a time, and MLX traces the decode step once for each size.
+CACHE_STEP = 256
 
-def zeros(described: str) -> mx.array:
-    """An array of a type such as `float32[1, 3]`."""
-    dtype, _, shape = described.partition("[")
-    return mx.zeros(json.loads(f"[{shape}"), getattr(mx, dtype))
+Cache = list[tuple[mx.array, mx.array]]
+
+
+def load(folder: str | Path) -> Any:
+    return runpy.run_path(f"{folder}/model.py")["Model"]()
+
+
+def with_room(cache: Cache, position: int) -> Cache:
+    capacity = cache[0][0].shape[2]
+    if position < capacity:
+        return cache
+    room = [(0, 0), (0, 0), (0, CACHE_STEP - capacity % CACHE_STEP), (0, 0)]
+    return [(mx.pad(keys, room), mx.pad(values, room)) for keys, values in cache]
+
+
+def generate(model: Any, prompts: mx.array) -> Iterator[mx.array]:
+    """Yields the next token of each prompt, [batch, 1], while the device works on the one after."""
+    logits, cache = model.prefill(prompts)
+    token = logits.argmax(-1, keepdims=True).astype(mx.int32)
+    for position in itertools.count(prompts.shape[1]):
+        mx.async_eval(token)
+        cache = with_room(cache, position)
+        logits, cache = model.decode(token, cache, mx.array(position))
+        latest, token = token, logits.argmax(-1, keepdims=True).astype(mx.int32)
+        mx.async_eval(token)
+        yield latest
 
 
 def main(folder: str, count: str, *prompt: str) -> None:
-    model = runpy.run_path(f"{folder}/model.py")
-    cache = [tuple(map(zeros, pair)) for pair in model["DECODE_ARGUMENTS"]["cache"]]
-    tokens = list(map(int, prompt))
-    for position in range(len(prompt) + int(count) - 1):
-        logits, cache = model["decode"](mx.array([[tokens[position]]]), cache, mx.array(position))
-        if position + 1 == len(tokens):
-            tokens.append(logits.argmax().item())
-    print(*tokens[len(prompt) :])
+    tokens = generate(load(folder), mx.array([list(map(int, prompt))]))
+    print(*(token.item() for token in itertools.islice(tokens, int(count))))
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 """The examples on MLX against the same code on JAX: tiny and random, and with real weights."""
 
+import dataclasses
 import functools
+import itertools
 import re
 import subprocess
 import sys
 from pathlib import Path
 
 import jax
+import mlx.core as mx
 import numpy as np
 import pytest
 from examples import hub
@@ -15,11 +18,14 @@ from examples.decoding import Decoder
 from examples.gpt2 import __main__ as generate
 from examples.gpt2 import model as gpt2
 from examples.smollm2 import __main__ as chat
+from examples.smollm2 import export, lora, run_export
 from examples.smollm2 import model as smollm2
 from examples.train import __main__ as training
 from examples.train.model import Sorter
 
+from support.case import integers
 from support.engines import count
+from support.sources import imported_export
 
 pretrained = pytest.mark.pretrained
 MODELS = [
@@ -86,6 +92,24 @@ def test_fifty_training_steps_follow_jaxs_loss_curve(monkeypatch):
     )
     np.testing.assert_allclose(got, want, rtol=1e-4)
     assert got[-1] < 0.9 * got[0]
+
+
+def test_one_packed_export_takes_any_prompt_and_learns(tmp_path, monkeypatch):
+    config = dataclasses.replace(smollm2.TINY, width=64, hidden=64, heads=2, kv_heads=1, layers=3)
+    params = jax.tree.map(lambda x: x / 4, smollm2.random_params(config))
+    export.export(config, jax.device_put(params), tmp_path, bits=4, target="metal")
+    source = (tmp_path / "model.py").read_text()
+    assert "dequantize" not in source and len(source.splitlines()) < export.MAX_LINES
+    model = imported_export(tmp_path).Model()
+    monkeypatch.setattr(run_export, "CACHE_STEP", 4)
+    for shape in (1, 1), (2, 7):
+        text = mx.array(integers(0, config.vocabulary, *shape))
+        for token in itertools.islice(run_export.generate(model, text), 6):
+            assert token.tolist() == model(text)[:, -1:].argmax(-1).tolist()
+            text = mx.concatenate([text, token], 1)
+    lora.add_adapters(model)
+    first, *_, last = lora.train(model, [1, 2, 3], [4, 5], steps=5)
+    assert last < first
 
 
 def test_the_jax_backend_does_without_this_package():

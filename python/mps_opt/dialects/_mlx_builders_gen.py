@@ -500,6 +500,11 @@ def prod(a: Array, axis: Sequence[int], keepdims: bool = False) -> Array:
     return build('mlx.prod', Array, (a, axis, keepdims, ))[0]
 
 
+def put_along_axis(a: Array, indices: Array, values: Array, axis: int) -> Array:
+    'Calls `mx.put_along_axis`'
+    return build('mlx.put_along_axis', Array, (a, indices, values, axis, ))[0]
+
+
 def linalg_qr(a: Array) -> list[Array]:
     'Calls `mx.linalg.qr`'
     return build('mlx.linalg.qr', Array, (a, ))

@@ -47,7 +47,7 @@ _BY_OP = {
 # Ops whose result is still much the same thing as their first operand.
 _KEEPS_NAME = frozenset(
     {name for name, spec in SPECS.items() if spec.is_view}
-    | {"mlx.astype", "mlx.contiguous", "mlx.fast.rope", "mlx.slice_update"}
+    | {"mlx.astype", "mlx.contiguous", "mlx.fast.rope", "mlx.put_along_axis", "mlx.slice_update"}
 )
 # Which operand is the weight.
 _PROJECTIONS = {

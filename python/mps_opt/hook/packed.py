@@ -240,7 +240,9 @@ def quantize(
     packing, misfits = packing_of(bits, group_size, mode), []
 
     def pack(path: KeyPath, leaf: Any) -> Any:
-        name = jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value")
+        # Flax keeps some arrays in a box with one field.
+        keys = path[:-1] if path[-1:] == (GetAttrKey("value"),) else path
+        name = jax.tree_util.keystr(keys, simple=True, separator=".")
         if not _is_matrix(leaf) or not (
             only(name, leaf) if only else not _NOT_A_MATRIX.search(name)
         ):

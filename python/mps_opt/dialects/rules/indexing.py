@@ -53,6 +53,17 @@ def slice_update(x: Typed, update: Typed, starts: Typed, *, axes: Shape) -> Tens
 
 
 @type_rule
+def put_along_axis(x: Typed, indices: Typed, values: Typed, *, axis: int) -> TensorType:
+    check_same_dtype(x, values)
+    check_axes(x, (axis,))
+    check(x.ndim == indices.ndim == values.ndim, "needs operands of one rank")
+    check_broadcasts_to(indices, values.shape, "indices")
+    others = [(*each.shape[:axis], *each.shape[axis + 1 :]) for each in (x, values)]
+    check(others[0] == others[1], "cannot put {} into {}", values.shape, x.shape)
+    return x.type
+
+
+@type_rule
 def gather(
     x: Typed,
     indices: Sequence[Typed],

@@ -42,11 +42,11 @@ def exported_source(
     root, prepared = (_unused(writer, entries, word) for word in ("model", "prepared"))
     writer.model = root
     paths, places = _places(tree, classes, root, built_in)
-    floats = _float_arguments(entries) if tree else []
+    floats = [_float_arguments(entry) if tree else set() for entry in entries]
     signatures, method_lines, functions = [], [], []
-    for name, method, entry in zip(names, methods, entries, strict=True):
+    for name, method, entry, own in zip(names, methods, entries, floats, strict=True):
         holder = Holder(
-            writer.shared.names.take(f"run_{name}"), root, prepared, paths, places, bool(floats)
+            writer.shared.names.take(f"run_{name}"), root, prepared, paths, places, bool(own)
         )
         with working_on(entry.module):
             prefix = f"{name}_" * (len(names) > 1)
@@ -59,7 +59,8 @@ def exported_source(
     stored |= writer.shared.constants.arrays
 
     lines = _constructor(classes, stored, renamed, built_in)
-    lines += ["", texts.SET_DTYPE.format(floats=list_of(map(string, floats)))] * bool(floats)
+    if taken := sorted(set().union(*floats)):
+        lines += ["", texts.SET_DTYPE.format(floats=list_of(map(string, taken)))]
     lines += [*method_lines, "", f"{INDENT}__call__ = {methods[0]}"]
     writer.definitions += [*classes.definitions.values(), "\n".join(lines)]
     for name, parameters, statement in functions:
@@ -122,15 +123,13 @@ def _stateless(classes: Sequence[str]) -> list[str]:
     return lines + [f"_STATELESS |= {{{line.rstrip(',')}}}" for line in others]
 
 
-def _float_arguments(entries: Sequence[Entry]) -> list[str]:
-    found = set()
-    for entry in entries:
-        with working_on(entry.module):
-            count = len(recipes_of(entry.module)) + len(entry.weights)
-            found |= {
-                type_of(x).dtype for x in list(body(entry_function(entry.module)).arguments)[count:]
-            }
-    return sorted(dtype.name for dtype in found & {dtypes.F32, dtypes.BF16, dtypes.F16})
+def _float_arguments(entry: Entry) -> set[str]:
+    with working_on(entry.module):
+        count = len(recipes_of(entry.module)) + len(entry.weights)
+        found = {
+            type_of(x).dtype for x in list(body(entry_function(entry.module)).arguments)[count:]
+        }
+    return {dtype.name for dtype in found & {dtypes.F32, dtypes.BF16, dtypes.F16}}
 
 
 def _method(

@@ -1,6 +1,5 @@
 """Arranges an export's weights as the tree of an `mlx.nn.Module`."""
 
-import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
@@ -47,7 +46,7 @@ Node = Any
 
 
 def model_tree(weights: Mapping[str, np.ndarray], candidates: Sequence[Candidate]) -> Node:
-    paths = {name: _path(name) for name in weights}
+    paths = _unboxed({name: _path(name) for name in weights})
     below: dict[Path, set[str]] = {}
     for name, path in paths.items():
         for length in range(len(path) + 1):
@@ -69,9 +68,25 @@ def model_tree(weights: Mapping[str, np.ndarray], candidates: Sequence[Candidate
 
 
 def _path(name: str) -> Path:
-    """MLX takes no name that starts with an underscore for a parameter. Flax boxes its arrays."""
-    keys = re.sub(r"\.(raw_)?value(?=(\.(weight|scales|biases))?$)", "", name).split(".")
-    return tuple(key.lstrip("_") or "unnamed" for key in keys)
+    """MLX takes no name that starts with an underscore for a parameter."""
+    return tuple(key.lstrip("_") or "unnamed" for key in name.split("."))
+
+
+def _unboxed(paths: dict[str, Path]) -> dict[str, Path]:
+    """Flax keeps some arrays in a box with one field."""
+    fields: dict[Path, set[str | int]] = {}
+    for path in paths.values():
+        for length, key in enumerate(path):
+            fields.setdefault(path[:length], set()).add(key)
+
+    def is_box(path: Path, at: int) -> bool:
+        is_last = at == len(path) - 1 or (at == len(path) - 2 and path[-1] in _PARTS)
+        return at > 0 and is_last and fields[path[:at]] in ({"value"}, {"raw_value"})
+
+    return {
+        name: tuple(key for at, key in enumerate(path) if not is_box(path, at))
+        for name, path in paths.items()
+    }
 
 
 def _layer(

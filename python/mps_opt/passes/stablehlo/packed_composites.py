@@ -22,7 +22,9 @@ def restore_packed(module: ir.Module) -> None:
 def _restore(composite: ir.OpView) -> None:
     try:
         given = {a.name: a.attr.value for a in attr(composite, "composite_attributes", ())}
-        (result,), (w, scales, *biases) = map(Tensor, composite.results), Tensor.operands(composite)
+        (result,) = map(Tensor, composite.results)
+        # With symbolic shapes, JAX passes the sizes first.
+        w, scales, *biases = (x for x in Tensor.operands(composite) if x.ndim)
         with ir.InsertionPoint(composite), composite.location:
             restored = mps.dequantize(w, scales, *biases, **given, dtype=result.dtype)
     except (AttributeError, RuleError, TypeError, ValueError):

@@ -103,7 +103,7 @@ def gather(call: Call) -> Work:
     return Work(launches=_launches_at_offset(call), bytes=2 * _nbytes(call.results[0]) + indices)
 
 
-@costs("mlx.at", "mlx.setitem", "mlx.slice_update")
+@costs("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
 def scatter(call: Call) -> Work:
     moved = 2 * sum(x.nbytes for x in call.operands[1:])
     flops = call.operands[-1].size * (call.op.name == "mlx.at")

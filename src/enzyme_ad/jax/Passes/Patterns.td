@@ -27,6 +27,7 @@ include "Passes/Tuning/Calls.td"
 include "Passes/Tuning/Products.td"
 include "Passes/Tuning/Training.td"
 include "Passes/Tuning/Packed.td"
+include "Passes/Tuning/Decoding.td"
 include "Passes/Tuning/CpuCalls.td"
 
 #endif // MPS_PATTERNS_TD

@@ -29,6 +29,11 @@ def Mlx_SetitemOp : Mlx_Op<"setitem", "index_update"> {
   let arguments = (ins AnyArray:$a, Variadic<IntegerArray>:$indices, AnyArray:$updates);
 }
 
+def Mlx_PutAlongAxisOp : Mlx_Op<"put_along_axis", "put_along_axis"> {
+  let arguments = (ins FloatArray:$a, IntegerArray:$indices, FloatArray:$values, I64Attr:$axis);
+  let keywords = ["axis"];
+}
+
 def Mlx_SliceOp : Mlx_Op<"slice", "dynamic_slice"> {
   let arguments = (ins AnyArray:$a, IntegerArray:$start_indices, DenseI64ArrayAttr:$axes,
                        DenseI64ArrayAttr:$slice_size);
