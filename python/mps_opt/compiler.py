@@ -42,7 +42,7 @@ class Options(NamedTuple):
     # The source needs nothing but MLX, and people will read it.
     standalone: bool = False
     # Weights may be in the layers of an `mlx.nn.Module`.
-    layers: bool = False
+    as_module: bool = False
     # The program is recorded as one graph, so it cannot read a value while it runs.
     fixed_graph: bool = False
     # "auto" lets XLA run regions on the host, and "mlx" keeps all work in MLX.
@@ -82,7 +82,7 @@ PIPELINE: dict[Stage, list[Step]] = {
     ],
     "printable": [
         Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
-        Step("mlx-call-layers", lambda options: options.layers),
+        Step("mlx-call-layers", lambda options: options.as_module),
         Step("mlx-prepare-weights", _optimizing),
         Step("mlx-partition"),
         Step("mlx-guard-compiled"),

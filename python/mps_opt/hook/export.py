@@ -72,7 +72,7 @@ def export(
         name: _traced(function, arguments, static_argnums, static_argnames)
         for name, (function, *arguments) in _entry_points(fn, example_args).items()
     }
-    options = Options(target=target, standalone=True, layers=True)
+    options = Options(target=target, standalone=True, as_module=True)
     traced, notes = [*traces.values()], list[str]()
     weights, lowered, built_in = _lowered(traced, options)
     if packing is not None:

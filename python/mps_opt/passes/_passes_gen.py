@@ -13,7 +13,7 @@ PASSES: dict[str, PassSpec] = {
     'mlx-outline-layers': PassSpec('mlx-outline-layers', 'mlx.outline.layers:outline_layers', 'Make a repeated layer one function, in what --mlx-partition marked', ()),
     'mlx-partition': PassSpec('mlx-partition', 'mlx.outline.partition:partition', 'Mark what mx.compile can trace, outlining the stretches around control flow', ()),
     'mlx-prepare-weights': PassSpec('mlx-prepare-weights', 'mlx.weights:prepare_weights', 'Move work on the arguments marked mps.fixed into @prepare, which runs once', ()),
-    'mlx-tune': PassSpec('mlx-tune', 'mlx.tune:tune', 'Rearrange MLX calls so that they do less work', (PassOption('layers', False, 'Keep each weight whole, so that it can be a layer of an export'), )),
+    'mlx-tune': PassSpec('mlx-tune', 'mlx.tune:tune', 'Rearrange MLX calls so that they do less work', (PassOption('as-module', False, 'Keep each weight whole, so that it can be a layer of an export'), )),
     'mps-cleanup': PassSpec('mps-cleanup', 'cleanup:cleanup', 'Merge equal pure ops and erase dead ones, in every dialect', ()),
     'mps-expand': PassSpec('mps-expand', 'stablehlo.expand:expand', 'Replace every mps op with its definition in StableHLO', ()),
     'mps-fast-math': PassSpec('mps-fast-math', 'stablehlo.simplify:fast_math', 'Simplify StableHLO, with algebra that may change rounding, NaNs and signed zeros', ()),

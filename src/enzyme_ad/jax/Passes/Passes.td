@@ -117,7 +117,7 @@ def LegalizePass : MpsPass<"mlx-legalize", "mlx.gpu:legalize_for"> {
 }
 
 def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
-  let options = [Option<"layers", "layers", "bool", "false",
+  let options = [Option<"as_module", "as-module", "bool", "false",
                         "Keep each weight whole, so that it can be a layer of an export">];
   let summary = "Rearrange MLX calls so that they do less work";
   let description = [{

@@ -15,11 +15,11 @@ from ..gpu import legalize
 _CUT_UP_A_WEIGHT = ("multiply_by_tiles",)
 
 
-def tune(module: ir.Module, report: Report, *, layers: bool = False) -> bool:
+def tune(module: ir.Module, report: Report, *, as_module: bool = False) -> bool:
     target = lowered_target(module)
     patterns = patterns_in(*(target.tuning if target else ["tune"]))
     return tune_with(
-        module, [p for p in patterns if not (layers and p.name in _CUT_UP_A_WEIGHT)], report
+        module, [p for p in patterns if not (as_module and p.name in _CUT_UP_A_WEIGHT)], report
     )
 
 
