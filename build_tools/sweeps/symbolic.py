@@ -38,7 +38,9 @@ def exports_of(case: Any, generator: random.Random) -> Iterator[tuple[int, Any, 
                 for x in case.arrays()
             ]
             try:
-                exported = jax.export.export(jax.jit(case.program, keep_unused=True))(*tree.unflatten(types))
+                exported = jax.export.export(jax.jit(case.program, keep_unused=True))(
+                    *tree.unflatten(types)
+                )
             except Exception:  # The row's function needs this size as it is.
                 continue
             yield size, exported, least
@@ -69,7 +71,9 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--share", type=float, default=1)
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("-k", nargs="*", default=[""], help="only rows whose name holds one of these")
+    parser.add_argument(
+        "-k", nargs="*", default=[""], help="only rows whose name holds one of these"
+    )
     options, tally = parser.parse_args(), Counter[str]()
     for name, case in table_of_cases().items():
         generator = random.Random(f"{options.seed} {name}")

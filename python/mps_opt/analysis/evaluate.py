@@ -16,7 +16,7 @@ from ..ir import dtypes
 from ..ir.constants import constant_value, read_only
 from ..ir.moves import MOVES
 from ..ir.ops import attr, enum_attr, producer
-from ..ir.sizes import divides, is_symbolic
+from ..ir.sizes import divides, is_symbolic, larger, smaller
 from ..ir.types import NotAStaticTensorError, Shape, type_of
 from . import fixed_arguments
 from .arithmetic import COMPARISONS, ELEMENTWISE, NotEvaluable, convert, need
@@ -246,7 +246,9 @@ def _slice(op: ir.OpView, limit: int, x: np.ndarray) -> np.ndarray:
 
 def clamped_window(shape: Shape, starts: Sequence[int], sizes: Shape) -> tuple[slice, ...]:
     """Where a dynamic slice or update lands: StableHLO moves it back inside the operand."""
-    firsts = [min(max(s, 0), n - size) for s, n, size in zip(starts, shape, sizes, strict=True)]
+    firsts = [
+        smaller(larger(s, 0), n - size) for s, n, size in zip(starts, shape, sizes, strict=True)
+    ]
     return tuple(slice(first, first + size) for first, size in zip(firsts, sizes, strict=True))
 
 

@@ -6,7 +6,9 @@ import ml_dtypes
 from jaxlib.mlir import ir
 
 from ..ir import dtypes
-from ..ir.ops import body, enum_attr, producer, terminator, walk
+from ..ir.ops import attr, body, enum_attr, producer, terminator, walk
+from ..ir.sizes import larger, proven
+from ..ir.spans import Span
 from ..ir.types import type_of
 from .evaluate import evaluate
 
@@ -70,6 +72,12 @@ def known_integer(value: ir.Value) -> int | None:
         return None
     known = evaluate(origin(value), 64)
     return None if known is None else int(known)
+
+
+def known_size(value: ir.Value) -> int | None:
+    """`known_integer`, which may also be a symbolic size."""
+    size = producer(origin(value), "mps.size")
+    return known_integer(value) if size is None else attr(size, "value")
 
 
 def step_of(loop: ir.OpView, position: int) -> int | None:
@@ -137,6 +145,27 @@ def trip_count(loop: ir.OpView) -> int | None:
     distance = (limit - start if bound.step > 0 else start - limit) + bound.inclusive
     steps = max(0, -(-distance // abs(bound.step)))
     return steps if counted_values(loop, bound.position, steps) is not None else None
+
+
+def steps_taken(loop: ir.OpView) -> int | None:
+    """`trip_count`, which may also be a symbolic size."""
+    if (steps := trip_count(loop)) is not None:
+        return steps
+    # Such a counter stops at its limit, and so cannot overflow.
+    if (bound := bound_of(loop)) is None or abs(bound.step) != 1 or bound.inclusive:
+        return None
+    start, limit = known_size(loop.operands[bound.position]), known_size(bound.limit)
+    return None if start is None or limit is None else larger((limit - start) * bound.step, 0)
+
+
+def counted_span(loop: ir.OpView, position: int, steps: int) -> Span | None:
+    """`counted_values`, for a start or a number of steps that may be symbolic."""
+    step, start = step_of(loop, position), known_size(loop.operands[position])
+    if start is None or step is None:
+        return None
+    span = Span.counting(start, steps, step)
+    limits = ml_dtypes.iinfo(type_of(loop.operands[position]).dtype)
+    return span if proven(span.stop - limits.min) and proven(limits.max - span.stop) else None
 
 
 def counted_values(loop: ir.OpView, position: int, steps: int) -> range | None:

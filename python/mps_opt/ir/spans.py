@@ -49,6 +49,10 @@ class Span(NamedTuple):
     def is_whole(self, size: int) -> bool:
         return self.step == 1 and identical(self.start, 0) and identical(self.stop, size)
 
+    def takes_the_same_as(self, other: Span) -> bool:
+        ours, theirs = ((x.start, x.length, x.last) for x in (self, other))
+        return all(map(identical, ours, theirs))
+
     def is_within(self, size: int) -> bool:
         """Whether every index is sure to be one of an axis of this size."""
         low, high = (self.start, self.last) if self.step > 0 else (self.last, self.start)

@@ -11,6 +11,7 @@ from jaxlib.mlir import ir
 from ..dialects.access import SPECS
 from ..ir.bindings import rewrite
 from ..ir.ops import is_unused, name_of
+from ..ir.sizes import SymbolicSizeError
 from ..ir.types import NotAStaticTensorError, Typed, type_of
 from .near_misses import NearMisses
 from .report import Remark, Report
@@ -142,7 +143,7 @@ def _visit(
                     _replace(op, replacement, pattern, rewriter, report)
                     misses.clear()
                     return False
-            except Decline as reason:
+            except (Decline, SymbolicSizeError) as reason:
                 if report.explain:
                     misses.add(op, pattern.name, str(reason))
                 continue

@@ -63,7 +63,7 @@ def as_strided(x: Typed, *, shape: Shape, strides: Shape, offset: int) -> Tensor
     check(len(shape) == len(strides), "needs one stride per axis")
     check(all(n >= 0 for n in (*shape, *strides, offset)), "has a negative size, stride or offset")
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
-    check(0 in shape or last < x.size, "reads element {} of {}", last, x.size)
+    check(0 in shape or not proven(last - x.size), "reads element {} of {}", last, x.size)
     return TensorType(shape, x.dtype)
 
 

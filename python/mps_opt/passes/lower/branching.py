@@ -10,6 +10,7 @@ from jaxlib.mlir import ir
 
 from ...dialects.access import SPECS
 from ...dialects.array import Array
+from ...dialects.rules import RuleError
 from ...dialects.rules.common import broadcast_shapes
 from ...errors import UnsupportedError
 from ...ir import sizes
@@ -43,10 +44,9 @@ def _branched(margin: int, build: Build) -> Sequence[Array]:
             with sizes.assuming(assumed):
                 try:
                     cases.append(_fill(region, build))
-                except UnsupportedError as error:
-                    raise UnsupportedError(
-                        f"where {sizes.condition(assumed)}, {error.message}"
-                    ) from None
+                except (UnsupportedError, RuleError) as error:
+                    # A rule can fail in a case that is impossible, though not provably so.
+                    raise UnsupportedError(f"where {sizes.condition(assumed)}, {error}") from None
         same = _Comparison()
         if _is_pure(scratch) and all(same(a.value, b.value) for a, b in zip(*cases, strict=True)):
             return _inlined(cases[0], scratch)

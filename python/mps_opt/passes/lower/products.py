@@ -11,6 +11,7 @@ from ...dialects import mlx
 from ...dialects.array import Array
 from ...dialects.hlo import DotDimensions
 from ...ir import dtypes
+from ...ir.sizes import bounds, larger, typical
 from ...ir.types import Shape
 from .layout import full_rank
 
@@ -39,18 +40,18 @@ def as_matrices(
     x_rank, y_rank = map(len, shapes)
     pairs = list(zip(dims.lhs_contracting, dims.rhs_contracting, strict=True))
     # Merging axes out of order makes a copy: spare the larger operand.
-    pairs.sort(key=operator.itemgetter(0 if x.size >= y.size else 1))
+    pairs.sort(key=operator.itemgetter(0 if typical(x.size) >= typical(y.size) else 1))
     x_inner, y_inner = [i for i, _ in pairs], [j for _, j in pairs]
     x, y = _filled(x, shapes[0], x_inner), _filled(y, shapes[1], y_inner)
     x_sizes, y_sizes = full_rank(x, x_rank), full_rank(y, y_rank)
     rows, columns = dims.lhs_free(x_rank), dims.rhs_free(y_rank)
     x_batch, y_batch = [x_sizes[i] for i in dims.lhs_batch], [y_sizes[j] for j in dims.rhs_batch]
     row_sizes, column_sizes = [x_sizes[i] for i in rows], [y_sizes[j] for j in columns]
-    shape = (*map(max, x_batch, y_batch), *row_sizes, *column_sizes)
+    shape = (*map(larger, x_batch, y_batch), *row_sizes, *column_sizes)
     depth = math.prod(x_sizes[i] for i in x_inner)
 
     b_shape = [depth, math.prod(column_sizes)]
-    if math.prod(y_batch) > 1 or (y.ndim > 2 and y_batch and math.prod(x_batch) == 1):
+    if math.prod(y_batch) != 1 or (y.ndim > 2 and y_batch and math.prod(x_batch) == 1):
         a_shape = [*x_batch, math.prod(row_sizes), depth]
         b_shape = [*y_batch, *b_shape]
         if x.ndim <= 2 and math.prod(x_batch) == 1:
@@ -110,10 +111,10 @@ def _integer_matmul(a: Array, b: Array, dtype: np.dtype) -> Array:
     """Sums in unsigned integers, whose overflow is defined in compiled kernels too."""
     total = dtypes.U64 if dtype.itemsize == 8 else dtypes.U32
     depth = a.shape[-1]
-    room = _FLOAT32_BITS - (depth - 1).bit_length()
+    room = _FLOAT32_BITS - (int(min(bounds(depth)[1], 2**62)) - 1).bit_length()
     if b.ndim == 1:
         return mlx.sum(a.astype(total) * b.astype(total), [a.ndim - 1]).astype(dtype)
-    if room < 2 or a.size * b.size // depth <= _FEW_PRODUCTS:
+    if room < 2 or typical(a.size * b.size // depth) <= _FEW_PRODUCTS:
         rows = a.astype(total).reshape((*a.shape, 1))
         columns = b.astype(total)
         if b.ndim > 2:

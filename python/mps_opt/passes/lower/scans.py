@@ -12,6 +12,8 @@ from ...analysis import loops
 from ...analysis.ranges import dtype_range
 from ...ir import dtypes
 from ...ir.ops import body, producer, users
+from ...ir.sizes import Size, proven
+from ...ir.spans import Span
 from ...ir.types import type_of
 from .driver import range_of
 
@@ -22,11 +24,11 @@ _INDEX_ARITHMETIC = {
 
 
 class Rows(NamedTuple):
-    """Step k of the loop reads or writes, with `op`, entry `entries[k]` of `axis`."""
+    """Step k of the loop reads or writes, with `op`, entry number k of `entries` along `axis`."""
 
     op: ir.OpView
     axis: int
-    entries: range
+    entries: Span
 
 
 class Scan:
@@ -57,7 +59,7 @@ class Scan:
         if tested or len(users(op.operands[0])) != 1 or len(users(op.result)) != 1:
             return
         rows = self._rows(op, op.operands[1], op.operands[2:])
-        if rows is not None and len(rows.entries) == type_of(op.result).shape[rows.axis]:
+        if rows is not None and rows.entries.length == type_of(op.result).shape[rows.axis]:
             self.writes[carry[1]] = rows
 
     def _rows(self, op: ir.OpView, row: ir.Value, starts: list[ir.Value]) -> Rows | None:
@@ -66,11 +68,10 @@ class Scan:
         if len(cut) != 1 or part[cut[0]] != 1 or 0 in whole:
             return None
         first, step = self._progression(starts[cut[0]], _MAX_DEPTH) or (0, 0)
-        if step == 0:
+        if isinstance(step, Size) or step == 0:
             return None
-        entries = range(first, first + self._steps * step, step)
-        inside = all(0 <= entry < whole[cut[0]] for entry in (entries[0], entries[-1]))
-        return Rows(op, cut[0], entries) if inside else None
+        entries = Span.counting(first, self._steps, step)
+        return Rows(op, cut[0], entries) if entries.is_within(whole[cut[0]]) else None
 
     def _progression(self, value: ir.Value, depth: int) -> tuple[int, int] | None:
         """(first, step), if `value` is `first + k * step` at step k and never overflows."""
@@ -82,13 +83,13 @@ class Scan:
             return None
         low, high = dtype_range(dtype)
         ends = (found[0], found[0] + (self._steps - 1) * found[1])
-        return found if all(low <= end <= high for end in ends) else None
+        return found if all(proven(end - low) and proven(high - end) for end in ends) else None
 
     def _derive(self, value: ir.Value, depth: int) -> tuple[int, int] | None:
-        if (constant := loops.known_integer(value)) is not None:
+        if (constant := loops.known_size(value)) is not None:
             return constant, 0
         if (carry := loops.carry_of(value)) is not None and carry[0] == self._loop:
-            values = loops.counted_values(*carry, self._steps)
+            values = loops.counted_span(*carry, self._steps)
             return None if values is None else (values.start, values.step)
         op = producer(value, *_INDEX_ARITHMETIC)
         if op is None:

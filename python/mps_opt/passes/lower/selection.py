@@ -210,7 +210,9 @@ def _known_at_any_size(
 ) -> tuple[Array | np.ndarray, Array | None]:
     if start.min() >= 0 and proven(size - width - int(start.max())):
         return _known_in_range(start, False, int(start.max()) + 1, 1)
-    return _in_range(mlx.constant(np.minimum(start, 2**62), dtypes.I64), index, size, width, False)
+    # Whatever float64 rounds is far out of range.
+    wide = mlx.constant(np.clip(start.astype(np.float64), -(2**40), 2**40), dtypes.I64)
+    return _in_range(wide, index, size, width, False)
 
 
 def _in_range(

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from ...dialects import mlx
 from ...dialects.array import Array
 from ...dialects.windows import Window
+from ...ir.sizes import typical
 from . import layout
 
 
@@ -67,4 +68,4 @@ def tiles(window: Window, length: int) -> bool:
 
 def overlap(window: Window, length: int) -> float:
     """How many times the windows read an element, on average."""
-    return window.places(length) * window.size / length
+    return typical(window.places(length) * window.size) / max(typical(length), 1)

@@ -10,6 +10,7 @@ from ....analysis.loops import has_effects
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir.ops import blocks, walk
+from ....ir.sizes import typical
 from ....ir.types import type_of
 from ..driver import lower_block, lowers, range_of
 
@@ -41,17 +42,21 @@ def branch(op: ir.OpView, index: Array) -> Sequence[Array]:
     return mlx.switch(index, types, [functools.partial(lower_block, b, []) for b in branches])
 
 
+def _elements(value: ir.Value) -> int:
+    return typical(math.prod(type_of(value).shape))
+
+
 def _is_cheaper_than_waiting(op: ir.OpView) -> bool:
     """Whether to compute every branch and select. No lowering fails on a value it is given."""
     if has_effects(op):
         return False
-    cost = sum(math.prod(type_of(x).shape) for x in op.results) / _ELEMENTS_PER_KERNEL
+    cost = sum(_elements(x) for x in op.results) / _ELEMENTS_PER_KERNEL
     for inner in walk(op):
         name = inner.operation.name.removeprefix("stablehlo.")
         if name in _COSTLY or cost > _KERNELS_PER_WAIT:
             return False
         if name not in _FREE:
-            sizes = [math.prod(type_of(x).shape) for x in (*inner.operands, *inner.results)]
+            sizes = [_elements(x) for x in (*inner.operands, *inner.results)]
             # A product of matrices does more work than it has elements.
             work = math.sqrt(math.prod(sizes)) if name in _PRODUCTS else max(sizes, default=0)
             cost += 1 + work / _ELEMENTS_PER_KERNEL

@@ -18,7 +18,7 @@ from ..scans import Rows, Scan
 def while_loop(op: ir.OpView, *inits: Array) -> list[Array]:
     """Only a loop that is not counted has to wait for the device at each step."""
     varying = [k for k in range(len(inits)) if not loops.is_invariant(op, k)]
-    steps: int | Array | None = loops.trip_count(op)
+    steps: int | Array | None = loops.steps_taken(op)
     if steps is None:
         steps = _count_at_run_time(op, inits)
     if steps is not None:
@@ -63,12 +63,12 @@ def _count_at_run_time(op: ir.OpView, inits: Sequence[Array]) -> Array | None:
 def _counted(
     op: ir.OpView, inits: Sequence[Array], varying: Sequence[int], steps: int | Array
 ) -> list[Array]:
-    known_steps = steps if isinstance(steps, int) else None
+    known_steps = None if isinstance(steps, Array) else steps
     if known_steps == 0:
         return list(inits)
     scan, results, carried = Scan(op, known_steps), list(inits), []
     for k in varying:
-        counted = None if known_steps is None else loops.counted_values(op, k, known_steps)
+        counted = None if known_steps is None else loops.counted_span(op, k, known_steps)
         if k in scan.writes:
             continue
         if (counted is None and users(op.results[k])) or not _is_idle_counter(op, scan, k):
@@ -98,7 +98,7 @@ def _is_idle_counter(op: ir.OpView, scan: Scan, position: int) -> bool:
 def _rows_to_read(read: Rows) -> Array:
     source, entries = loops.origin(read.op.operands[0]), read.entries
     x = lowered(source).broadcast_to(type_of(source).shape)
-    taken = slice(entries.start, entries.stop if entries.stop >= 0 else None, entries.step)
+    taken = entries._replace(stop=entries.last + (1 if entries.step > 0 else -1)).as_slice()
     return x.along(read.axis, taken).transpose([read.axis, *_without(range(x.ndim), read.axis)])
 
 
@@ -109,7 +109,7 @@ def _written_row(write: Rows) -> Array:
 
 
 def _stack_type(buffer: Array, write: Rows) -> TensorType:
-    return TensorType((len(write.entries), *_without(buffer.shape, write.axis)), buffer.dtype)
+    return TensorType((write.entries.length, *_without(buffer.shape, write.axis)), buffer.dtype)
 
 
 def _in_place(stack: Array, write: Rows) -> Array:

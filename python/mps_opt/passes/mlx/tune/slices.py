@@ -11,6 +11,7 @@ from ....dialects.array import Array
 from ....dialects.build import rebuild
 from ....dialects.devices import STREAM
 from ....ir.ops import attr, users
+from ....ir.spans import Span
 from ....rewrite.sweep import Outcome
 from .kernel_choice import kernel_of_attention
 
@@ -58,7 +59,7 @@ def _only_cut(value: ir.Value) -> Cut | None:
         return None
     [(starts, stops, steps)], shape = slices, Array(value).shape
     cuts = [Cut(axis, starts[axis], stops[axis]) for axis in range(-len(shape), 0)]
-    cuts = [cut for cut in cuts if (cut.start, cut.stop) != (0, shape[cut.axis])]
+    cuts = [cut for cut in cuts if not Span(cut.start, cut.stop).is_whole(shape[cut.axis])]
     is_plain = len(cuts) == 1 and set(steps) == {1} and cuts[0].start < cuts[0].stop
     return cuts[0] if is_plain else None
 

@@ -1,6 +1,7 @@
 """The algebra of slices, concatenations and pads."""
 
 import math
+import operator
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,6 +12,8 @@ from ....analysis.evaluate import clamped_window, evaluate
 from ....dialects import hlo
 from ....dialects.hlo import Tensor
 from ....ir.ops import attr, operands, producer
+from ....ir.sizes import identical
+from ....ir.spans import Span
 from ....ir.types import type_of
 from .natives import has_one_use
 
@@ -18,41 +21,40 @@ _MOST_INDICES = 1 << 16
 _PADDING = ("edge_padding_low", "edge_padding_high", "interior_padding")
 
 
-def _ranges(op: ir.OpView) -> list[range]:
+def _ranges(op: ir.OpView) -> list[Span]:
     """The indices that a slice op takes along each axis."""
     bounds = (attr(op, name) for name in ("start_indices", "limit_indices", "strides"))
-    return list(map(range, *bounds))
+    return list(map(Span, *bounds))
 
 
-def _take(x: Tensor, ranges: Sequence[range]) -> Tensor:
-    return x[tuple(slice(r[0], r[-1] + 1, r.step) if r else slice(0) for r in ranges)]
+def _take(x: Tensor, ranges: Sequence[Span]) -> Tensor:
+    return x[tuple(slice(r.start, r.last + 1, r.step) if r.length else slice(0) for r in ranges)]
 
 
-def _shifted(indices: range, by: int) -> range:
-    return range(indices.start + by, indices.stop + by, indices.step)
-
-
-def _within(indices: range, size: int) -> bool:
-    return not indices or (indices[0] >= 0 and indices[-1] < size)
+def _whole(shape: Sequence[int]) -> list[Span]:
+    return [Span(0, size) for size in shape]
 
 
 def noop_pad(op: ir.OpView) -> Tensor | None:
     x, (lows, highs, gaps) = Tensor(op.operands[0]), (attr(op, name) for name in _PADDING)
     if any(gaps) or any(edge > 0 for edge in lows + highs):
         return None
-    return _take(x, [range(-lo, n + hi) for lo, n, hi in zip(lows, x.shape, highs, strict=True)])
+    return _take(x, [Span(-lo, n + hi) for lo, n, hi in zip(lows, x.shape, highs, strict=True)])
 
 
 def noop_concatenate(op: ir.OpView) -> Tensor | None:
     parts, axis = Tensor.operands(op), attr(op, "dimension")
-    filled = [x for x in parts if x.shape[axis]] or parts[:1]
+    filled = [x for x in parts if not identical(x.shape[axis], 0)] or parts[:1]
     return None if len(filled) == len(parts) > 1 else hlo.concatenate(filled, axis)
 
 
 def compose_slices(op: ir.OpView) -> Tensor:
     inner = op.operands[0].owner
     pairs = zip(_ranges(inner), _ranges(op), strict=True)
-    return _take(Tensor(inner.operands[0]), [a[b.start : b.stop : b.step] for a, b in pairs])
+    return _take(
+        Tensor(inner.operands[0]),
+        [Span.counting(a.start + b.start * a.step, b.length, a.step * b.step) for a, b in pairs],
+    )
 
 
 def slice_of_broadcast(op: ir.OpView) -> Tensor | None:
@@ -68,9 +70,9 @@ def slice_of_concatenate(op: ir.OpView) -> Tensor | None:
     concatenate = op.operands[0].owner
     axis, ranges = attr(concatenate, "dimension"), _ranges(op)
     for part in Tensor.operands(concatenate):
-        if _within(ranges[axis], part.shape[axis]):
+        if ranges[axis].is_within(part.shape[axis]):
             return _take(part, ranges)
-        ranges[axis] = _shifted(ranges[axis], -part.shape[axis])
+        ranges[axis] = ranges[axis].shifted(-part.shape[axis])
     return None
 
 
@@ -80,11 +82,11 @@ def slice_of_pad(op: ir.OpView) -> Tensor | None:
     ranges = []
     for taken, low, gap, size in zip(_ranges(op), lows, gaps, x.shape, strict=True):
         start, off_element = divmod(taken.start - low, gap + 1)
-        step, off_step = divmod(taken.step, gap + 1) if len(taken) > 1 else (1, 0)
+        step, off_step = divmod(taken.step, gap + 1) if taken.length not in (0, 1) else (1, 0)
         if off_element or off_step:
             return None
-        ranges.append(range(start, start + step * len(taken), step))
-        if not _within(ranges[-1], size):
+        ranges.append(Span.counting(start, taken.length, step))
+        if not ranges[-1].is_within(size):
             return None
     return _take(x, ranges)
 
@@ -116,12 +118,12 @@ def compose_concatenates(op: ir.OpView) -> Tensor | None:
 
 def concatenate_of_slices(op: ir.OpView) -> Tensor | None:
     axis, parts = attr(op, "dimension"), Tensor.operands(op)
-    runs: list[tuple[Tensor, list[range]]] = []
+    runs: list[tuple[Tensor, list[Span]]] = []
     firsts: list[Tensor] = []
     for part in parts:
         sliced = producer(part.value, "stablehlo.slice")
         x = part if sliced is None else Tensor(sliced.operands[0])
-        ranges = list(map(range, x.shape)) if sliced is None else _ranges(sliced)
+        ranges = _whole(x.shape) if sliced is None else _ranges(sliced)
         if runs and runs[-1][0].value == x.value and (both := _joined(runs[-1][1], ranges, axis)):
             runs[-1] = x, both
         else:
@@ -130,20 +132,21 @@ def concatenate_of_slices(op: ir.OpView) -> Tensor | None:
     if len(runs) == len(parts):
         return None
     merged = [
-        first if first.shape[axis] == len(ranges[axis]) else _take(x, ranges)
+        first if first.shape[axis] == ranges[axis].length else _take(x, ranges)
         for first, (x, ranges) in zip(firsts, runs, strict=True)
     ]
     return hlo.concatenate(merged, axis)
 
 
-def _joined(first: list[range], second: list[range], axis: int) -> list[range] | None:
+def _joined(first: list[Span], second: list[Span], axis: int) -> list[Span] | None:
     """One slice for both, if the second goes on along `axis` where the first ends."""
     a, b = first[axis], second[axis]
-    if not (a and b and a.step == b.step and a[-1] + a.step == b.start):
+    if not (a.length and b.length and a.step == b.step and identical(a.last + a.step, b.start)):
         return None
-    if first[:axis] != second[:axis] or first[axis + 1 :] != second[axis + 1 :]:
+    others = [pair for at, pair in enumerate(zip(first, second, strict=True)) if at != axis]
+    if not all(ours.takes_the_same_as(theirs) for ours, theirs in others):
         return None
-    return [*first[:axis], range(a.start, b.stop, a.step), *first[axis + 1 :]]
+    return [*first[:axis], Span(a.start, b.stop, a.step), *first[axis + 1 :]]
 
 
 def compose_pads(op: ir.OpView) -> Tensor | None:
@@ -153,7 +156,7 @@ def compose_pads(op: ir.OpView) -> Tensor | None:
         return None
     if any(edge < 0 for name in _PADDING for edge in attr(inner, name)) or not has_one_use(padded):
         return None
-    sums = {name: np.add(attr(op, name), attr(inner, name)).tolist() for name in _PADDING}
+    sums = {name: list(map(operator.add, attr(op, name), attr(inner, name))) for name in _PADDING}
     padding = {name: hlo.ints(amounts) for name, amounts in sums.items()}
     return hlo.create("pad", type_of(op.result), [Tensor(inner.operands[0]), fill], **padding)
 
@@ -195,15 +198,15 @@ def static_gather(op: ir.OpView) -> Tensor | None:
     known = known[..., None] if dims.index_vector_dim == known.ndim else known
     columns = np.moveaxis(known, dims.index_vector_dim, 0).reshape(len(dims.start_index_map), -1)
     batch = [axis for axis in range(len(shape)) if axis not in dims.offset_dims]
-    ranges, stepping = list(map(range, sizes)), []
+    ranges, stepping = _whole(sizes), []
     for axis, column in zip(dims.start_index_map, columns.tolist(), strict=True):
         starts = [min(max(start, 0), x.shape[axis] - sizes[axis]) for start in column]
         step = starts[1] - starts[0] if len(starts) > 1 else 0
-        ranges[axis] = _shifted(ranges[axis], starts[0])
+        ranges[axis] = ranges[axis].shifted(starts[0])
         if step > 0 and axis in dims.collapsed_slice_dims:
-            ranges[axis] = range(starts[0], starts[-1] + 1, step)
+            ranges[axis] = Span(starts[0], starts[-1] + 1, step)
             stepping.append(axis)
-        if starts != (list(ranges[axis]) if axis in stepping else starts[:1] * len(starts)):
+        if starts != (list(range(*ranges[axis])) if axis in stepping else starts[:1] * len(starts)):
             return None
     if len(stepping) != (math.prod(shape[axis] for axis in batch) > 1):
         return None

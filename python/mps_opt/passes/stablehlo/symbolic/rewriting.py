@@ -7,6 +7,7 @@ import numpy as np
 from jaxlib.mlir import ir
 from jaxlib.mlir.dialects import stablehlo
 
+from ....analysis.evaluate import clamped_window
 from ....analysis.ranges import dtype_range
 from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
@@ -16,7 +17,7 @@ from ....ir import dtypes, sizes
 from ....ir.entry import update_signature
 from ....ir.locations import describe
 from ....ir.ops import attr, attributes, body, producer, terminator, walk
-from ....ir.sizes import identical, is_symbolic, larger, smaller
+from ....ir.sizes import identical, is_symbolic, larger
 from ....ir.types import TensorType, to_mlir, type_of
 from ..idioms.reducers import KINDS, is_identity
 from ..idioms.windows import scan_of
@@ -140,22 +141,13 @@ def _entry(vector: Tensor, index: int) -> Tensor:
     return vector[index : index + 1].reshape(())
 
 
-def _window(
-    inference: Inference, x: Tensor, starts: Sequence[int], extent: Sequence[int]
-) -> Tensor:
-    firsts = [
-        smaller(larger(s, 0), n - size) for s, n, size in zip(starts, x.shape, extent, strict=True)
-    ]
-    return x[tuple(slice(first, first + size) for first, size in zip(firsts, extent, strict=True))]
-
-
 @_rewrites("dynamic_slice")
 def _dynamic_slice(inference: Inference, op: ir.OpView) -> Tensor | None:
     source, *starts = op.operands
     if not is_dynamic(source) or not inference.exact.issuperset(starts):
         return None
     known = [inference.known(start)[0] for start in starts]
-    return _window(inference, Tensor(source), known, attr(op, "slice_sizes"))
+    return Tensor(source)[clamped_window(type_of(source).shape, known, attr(op, "slice_sizes"))]
 
 
 @_rewrites("gather", "dynamic_gather")
@@ -169,7 +161,7 @@ def _gather(inference: Inference, op: ir.OpView) -> Tensor | None:
     is_known = indices.value in inference.exact or not axes
     if is_known and identical(indices.size, len(axes)) and not numbers.operand_batching_dims:
         starts = dict(zip(axes, inference.known(indices.value), strict=True))
-        window = _window(inference, x, [starts.get(axis, 0) for axis in range(x.ndim)], extent)
+        window = x[clamped_window(x.shape, [starts.get(axis, 0) for axis in range(x.ndim)], extent)]
         return window.reshape(type_of(op.result).shape)
     named = attributes(op) | {"slice_sizes": hlo.ints(extent)}
     return hlo.create("gather", type_of(op.result), [x, indices], **named)
