@@ -91,7 +91,7 @@ def _addressed(
     others = []
     for axis, index in zip(options["axes"], indices, strict=True):
         known = evaluate(index.value, 1 << 24) if index.size == table.shape[axis] else None
-        is_vector = index.ndim > 0 and index.size == max(index.shape)
+        is_vector = index.size in index.shape
         if is_vector and known is not None and np.array_equal(known.ravel(), np.arange(index.size)):
             rows[axis] = index.shape.index(index.size)
         else:

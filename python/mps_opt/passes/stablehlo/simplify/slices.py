@@ -12,7 +12,7 @@ from ....analysis.evaluate import clamped_window, evaluate
 from ....dialects import hlo
 from ....dialects.hlo import Tensor
 from ....ir.ops import attr, operands, producer
-from ....ir.sizes import identical
+from ....ir.sizes import identical, proven
 from ....ir.spans import Span
 from ....ir.types import type_of
 from .natives import has_one_use
@@ -37,7 +37,7 @@ def _whole(shape: Sequence[int]) -> list[Span]:
 
 def noop_pad(op: ir.OpView) -> Tensor | None:
     x, (lows, highs, gaps) = Tensor(op.operands[0]), (attr(op, name) for name in _PADDING)
-    if any(gaps) or any(edge > 0 for edge in lows + highs):
+    if any(gaps) or not all(proven(-edge) for edge in lows + highs):
         return None
     return _take(x, [Span(-lo, n + hi) for lo, n, hi in zip(lows, x.shape, highs, strict=True)])
 
