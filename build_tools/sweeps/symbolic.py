@@ -27,7 +27,7 @@ _LARGEST = 300
 
 
 def exports_of(case: Any, generator: random.Random) -> Iterator[tuple[int, Any, int]]:
-    """Each size that JAX can make symbolic, the export, and the least that it needs the size to be."""
+    """Each size that JAX can make symbolic, the export, and its least size."""
     leaves, tree = jax.tree.flatten(case.arguments)
     sizes = sorted({size for x in leaves for size in np.shape(x) if 1 < size <= _LARGEST})
     for size in generator.sample(sizes, len(sizes)):

@@ -8,6 +8,7 @@ from typing import Any, Literal, NamedTuple
 from jaxlib.mlir import ir
 
 from . import disk_cache, settings
+from .analysis.donation import mark_donated
 from .analysis.fixed_arguments import FixedArguments, fix_arguments
 from .artifact import Artifact, HostProgram
 from .dialects.devices import TARGET
@@ -47,6 +48,8 @@ class Options(NamedTuple):
     fixed_graph: bool = False
     # "auto" lets XLA run regions on the host, and "mlx" keeps all work in MLX.
     placement: str = "mlx"
+    # For each of the last arguments, whether the caller gives it up.
+    donated: tuple[bool, ...] = ()
 
 
 class Step(NamedTuple):
@@ -59,6 +62,10 @@ class Step(NamedTuple):
 
 def _optimizing(options: Options) -> bool:
     return options.optimize
+
+
+def _donating(options: Options) -> bool:
+    return options.optimize and any(options.donated)
 
 
 def _placing(options: Options) -> bool:
@@ -74,6 +81,7 @@ PIPELINE: dict[Stage, list[Step]] = {
         Step("mps-place", _placing, {"early": True}),
         Step("mps-fusion", _optimizing, {"tidy": False, "layers": True}),
         Step("mps-simplify", _optimizing),
+        Step("mps-update-in-place", _donating),
         Step("mps-place", _placing),
     ],
     "mlx": [
@@ -84,6 +92,7 @@ PIPELINE: dict[Stage, list[Step]] = {
         Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
         Step("mlx-call-layers", lambda options: options.as_module),
         Step("mlx-prepare-weights", _optimizing),
+        Step("mlx-wait-for-readers", _donating),
         Step("mlx-partition"),
         Step("mlx-guard-compiled"),
         # Only source that is kept is read often enough to pay for the search.
@@ -130,6 +139,8 @@ def run_pipeline(
         # Stored IR may carry marks, but only the caller can say that it will bind those arguments.
         if fixed is not None or (after is None and until == "printable"):
             fix_arguments(module, fixed or FixedArguments())
+        if after is None and _donating(options):
+            mark_donated(module, options.donated)
         stages = list(PIPELINE)
         for stage in stages[stages.index(after) + 1 if after else 0 : stages.index(until) + 1]:
             for step in PIPELINE[stage]:

@@ -675,6 +675,11 @@ def take(a: Array, indices: Array, axis: int) -> Array:
     return build('mlx.take', Array, (a, indices, axis, ))[0]
 
 
+def take_over(a: Array) -> Array:
+    "Gives an argument's only handle, if the caller has donated it"
+    return build('mlx.take_over', Array, (a, ))[0]
+
+
 def tan(a: Array) -> Array:
     'Calls `mx.tan`'
     return build('mlx.tan', Array, (a, ))[0]
@@ -698,6 +703,11 @@ def linalg_tri_inv(a: Array) -> Array:
 def view(a: Array, dtype: np.dtype) -> Array:
     'Calls `mx.view`'
     return build('mlx.view', Array, (a, dtype, ))[0]
+
+
+def wait(inputs: Sequence[Array]) -> list[Array]:
+    'Computes its inputs and waits, so that the buffers that they read are free'
+    return build('mlx.wait', Array, (inputs, ))
 
 
 def where(condition: Array, x: Array, y: Array) -> Array:

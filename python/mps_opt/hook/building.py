@@ -61,6 +61,8 @@ class PolymorphicExecutable(Executable):
             artifact = compile_for_every_size(module, options, host.fixed_arguments())
             self._general = threads.hosted(Executable, artifact, host, reads=host.constants)
         except UnsupportedError as error:
+            if host.constants:
+                raise
             self.reason = error
         self._by_types: dict[tuple[TensorType, ...], Executable] = {}
         self._latest = self._general
@@ -88,13 +90,15 @@ class PolymorphicExecutable(Executable):
     def __call__(self, *arrays: Any) -> list[mx.array]:
         general = self._general
         # Specialising serves sizes of 0, and gives the module's own message for other misfits.
-        if general and (self._host.constants or general._signature.admits(arrays)):
+        if general and (self._host.constants or general.takes_shapes_of(arrays)):
             self._latest = general
             return general(*arrays)
         return self.specialize(*arrays)(*arrays)
 
     def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         return self(*arrays)
+
+    run_lazily = try_call
 
     def __repr__(self) -> str:
         if self._general is not None:

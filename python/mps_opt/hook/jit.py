@@ -5,6 +5,7 @@ import itertools
 import operator
 import types
 import weakref
+from collections import Counter
 from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any, overload
 
@@ -141,8 +142,8 @@ class Jitted:
         statics, args, kwargs = take_statics(self.static, args, kwargs)
         given_up = set(selected_leaves(self._donated, args, kwargs))
         donated = [position in given_up for position in layout.positions]
-        compiled = Compiled(self, special.computation, statics)
-        return Lowered(special.computation, self._options, compiled, donated)
+        compiled = Compiled(self, special.computation, statics, special.at_any_size)
+        return Lowered(special.computation, special.options, compiled, donated)
 
     def eval_shape(self, /, *args: Any, **kwargs: Any) -> Any:
         """The types of the results, as `jax.ShapeDtypeStruct`s."""
@@ -277,6 +278,10 @@ class _Specialized:
 
     def __init__(self, traced: Traced, layout: _Layout, options: Options) -> None:
         jaxpr, self._layout, self._out_tree = traced.jaxpr, layout, traced.out_tree
+        if layout.donated:
+            options = options._replace(
+                donated=tuple(map(set(layout.donated).__contains__, layout.positions))
+            )
         outer = [i for i, x in enumerate(jaxpr.consts) if isinstance(x, jax.core.Tracer)]
         self.captured = [jaxpr.consts[i] for i in outer]
         if outer:
@@ -285,7 +290,7 @@ class _Specialized:
             self.computation = Computation(jaxpr, traced.name, options)
         else:
             self.computation = Computation(jaxpr, traced.name, options, lambda: traced.lowering)
-        in_mlx = set(layout.in_mlx)
+        self.options, in_mlx = options, set(layout.in_mlx)
         avals = zip(layout.positions, traced.jaxpr.in_avals, strict=True)
         self._to_move = [(n, aval) for n, (i, aval) in enumerate(avals) if i not in in_mlx]
         self._for_jax = [
@@ -332,7 +337,14 @@ class _Specialized:
         viewed: Container[int] | None,
     ) -> list[Any] | None:
         """Gives MLX arrays that any thread may read, and NumPy views of those meant for JAX."""
-        results: list[Any] | None = executable.run_lazily(tuple(arrays))
+        results: list[Any] | None
+        if viewed is not None and executable.takes_over:
+            counts = Counter(map(id, leaves))
+            given = [leaves[i] for i in self._layout.donated if counts[id(leaves[i])] == 1]
+            with donation.offering(given, viewed):
+                results = executable.run_lazily(tuple(arrays))
+        else:
+            results = executable.run_lazily(tuple(arrays))
         if results is None:
             return None
         if viewed is not None:
@@ -341,6 +353,13 @@ class _Specialized:
             threads.publish(results)
         self._convert(results, as_host_results)
         return results
+
+    def at_any_size(self, arrays: list[Any]) -> Any:
+        """Runs a function that was traced for symbolic shapes."""
+        if any(map(is_mlx, arrays)):
+            return self._out_tree.unflatten(self.computation.run(*arrays))
+        moved = list(map(as_argument, arrays, self.computation.jaxpr.in_avals))
+        return self.package(self._hosted(moved, [], None) or [])
 
     def package(self, results: list[Any]) -> Any:
         self._convert(results, as_jax_results)

@@ -14,6 +14,7 @@ from ..runtime.executable import Executable, Host
 from ..targets.cost import Cost, cost_of
 from .arguments import Statics, abstract, traced_leaves
 from .computation import Computation
+from .tracing import is_symbolic
 
 STAGES = ("stablehlo", "fused", "mlx", "source", "explanation")
 
@@ -21,8 +22,14 @@ STAGES = ("stablehlo", "fused", "mlx", "source", "explanation")
 class Compiled:
     """The function at one set of argument types. As in JAX, a call leaves out the static ones."""
 
-    def __init__(self, fn: Callable[..., Any], computation: Computation, statics: Statics) -> None:
-        self._fn, self._computation = fn, computation
+    def __init__(
+        self,
+        fn: Callable[..., Any],
+        computation: Computation,
+        statics: Statics,
+        at_any_size: Callable[[list[Any]], Any],
+    ) -> None:
+        self._fn, self._computation, self._at_any_size = fn, computation, at_any_size
         self._positional = sorted((key, x) for key, _, x in statics if isinstance(key, int))
         self._named = {key: x for key, _, x in statics if isinstance(key, str)}
 
@@ -40,6 +47,8 @@ class Compiled:
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         leaves = itertools.compress(jax.tree.leaves((args, kwargs)), traced_leaves((args, kwargs)))
+        if is_symbolic(self._computation.jaxpr):
+            return self._at_any_size(list(leaves))
         given, expected = (
             _spelled(map(abstract, leaves)),
             _spelled(self._computation.jaxpr.in_avals),

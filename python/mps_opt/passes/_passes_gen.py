@@ -14,6 +14,7 @@ PASSES: dict[str, PassSpec] = {
     'mlx-partition': PassSpec('mlx-partition', 'mlx.outline.partition:partition', 'Mark what mx.compile can trace, outlining the stretches around control flow', ()),
     'mlx-prepare-weights': PassSpec('mlx-prepare-weights', 'mlx.weights:prepare_weights', 'Move work on the arguments marked mps.fixed into @prepare, which runs once', ()),
     'mlx-tune': PassSpec('mlx-tune', 'mlx.tune:tune', 'Rearrange MLX calls so that they do less work', (PassOption('as-module', False, 'Keep each weight whole, so that it can be a layer of an export'), )),
+    'mlx-wait-for-readers': PassSpec('mlx-wait-for-readers', 'mlx.readers:wait_for_readers', 'Wait for the ops that read a large `mps.donated` argument before updating it', ()),
     'mps-cleanup': PassSpec('mps-cleanup', 'cleanup:cleanup', 'Merge equal pure ops and erase dead ones, in every dialect', ()),
     'mps-expand': PassSpec('mps-expand', 'stablehlo.expand:expand', 'Replace every mps op with its definition in StableHLO', ()),
     'mps-fast-math': PassSpec('mps-fast-math', 'stablehlo.simplify:fast_math', 'Simplify StableHLO, with algebra that may change rounding, NaNs and signed zeros', ()),
@@ -29,5 +30,6 @@ PASSES: dict[str, PassSpec] = {
     'mps-static-shapes': PassSpec('mps-static-shapes', 'stablehlo.legalize.static_shapes:make_shapes_static', 'Give ops whose shape operands are constant their static forms', ()),
     'mps-store-narrow-types': PassSpec('mps-store-narrow-types', 'stablehlo.legalize.narrow:store_narrow_types', 'Hold the types that MLX lacks, such as float8 and int4, in bytes', ()),
     'mps-symbolic-shapes': PassSpec('mps-symbolic-shapes', 'stablehlo.symbolic:name_sizes', 'Give each dynamic dimension a size, in terms of those of the arguments', ()),
+    'mps-update-in-place': PassSpec('mps-update-in-place', 'stablehlo.caches:update_in_place', 'Write a cache of many layers where it lies, if its argument is `mps.donated`', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), )),
     'transform-interpreter': PassSpec('transform-interpreter', 'transform:interpret', 'Run the transform scripts in the module', ()),
 }

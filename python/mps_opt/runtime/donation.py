@@ -10,13 +10,14 @@ import gc
 import sys
 import time
 import weakref
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import Any, NoReturn
 
 import mlx.core as mx
 
 from ..errors import DonatedError
 from .arrays import no_value
+from .threads import are_traced
 
 _READABLE = frozenset({"__class__", "dtype", "itemsize", "nbytes", "ndim", "shape", "size"})
 _KEPT_METHODS = frozenset(
@@ -24,6 +25,8 @@ _KEPT_METHODS = frozenset(
 )
 # What a memoryview holds in place of the object that it views.
 _EXPORT = type(gc.get_referents(memoryview(b""))[0])
+# The views of each array that a running call has been given for good, by the array's id.
+_offered: dict[int, Container[int]] = {}
 
 
 def _refuse(*_: Any, **__: Any) -> NoReturn:
@@ -67,6 +70,31 @@ def release(arrays: Sequence[mx.array], viewed: Container[int] = ()) -> None:
             with mx.stream(mx.cpu) if array.dtype == mx.float64 else contextlib.nullcontext():
                 array[...] = no_value().astype(array.dtype)
         array.__class__ = Donated
+
+
+@contextlib.contextmanager
+def offering(arrays: Sequence[mx.array], viewed: Container[int]) -> Iterator[None]:
+    """A program that waits for the device would copy these, were they released only after it."""
+    _offered.update((id(array), viewed) for array in arrays)
+    try:
+        yield
+    finally:
+        for array in arrays:
+            _offered.pop(id(array), None)
+
+
+def take_over(array: mx.array) -> mx.array:
+    handle = mx.array.__copy__(array)
+    if id(array) in _offered:
+        release([array], _offered[id(array)])
+    return handle
+
+
+def wait(arrays: list[mx.array]) -> None:
+    """`mx.eval` may return before the finished ops have let go of their buffers."""
+    if not are_traced(arrays):
+        mx.async_eval(arrays)
+        mx.synchronize()
 
 
 @functools.cache

@@ -17,7 +17,7 @@ from ..ir.sizes import typical
 from ..ir.types import TensorType
 from ..passes.mlx.weights import PREPARE
 from ..targets.records import TARGETS
-from . import threads
+from . import donation, threads
 from .arrays import is_mlx, on_host, to_mlx, to_numpy
 from .callbacks import call_host
 from .device import for_target, on_device_of, wire_memory, with_capture
@@ -52,6 +52,9 @@ class Host(NamedTuple):
 class Executable:
     """Call it with the arrays that @main takes. It returns a list of lazy MLX arrays."""
 
+    # Whether the program can use the buffers of donated arguments while it runs.
+    takes_over = False
+
     def __init__(self, artifact: Artifact, host: Host = Host()) -> None:  # noqa: B008
         _require_callbacks(artifact, host.callbacks)
         threads.adopt_thread()
@@ -59,6 +62,7 @@ class Executable:
         self._signature = signature = Signature(self.arguments, constraints=artifact.constraints)
         # Set by the first call that passes NumPy or JAX arrays. Later ones then convert up front.
         self._converts = False
+        self.takes_over = "_take_over(" in artifact.source
         target = TARGETS[artifact.target]
         if target.wires(_bytes_held(artifact)):
             wire_memory()
@@ -111,6 +115,9 @@ class Executable:
             results = self.try_call(self._signature.check(arrays))
         return results  # type: ignore[return-value]
 
+    def takes_shapes_of(self, arrays: Sequence[Any]) -> bool:
+        return self._signature.admits(arrays)
+
     def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         """The results, or None if these MLX arrays are not of the types that the program takes."""
         if get_ident() == threads.MAIN_THREAD:
@@ -135,6 +142,8 @@ def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:
     """Executes the source, with our own choice of when to compile, and returns its globals."""
     provided = {
         "constants": {name: to_mlx(array) for name, array in artifact.constants.items()},
+        "_take_over": donation.take_over,
+        "_wait": donation.wait,
         "_host_callback": functools.partial(call_host, callbacks),
         "_host": {name: HostRegion(x, callbacks) for name, x in artifact.host_programs.items()},
     }

@@ -18,7 +18,17 @@ from .records import CPU, TARGETS, Target
 
 _LAUNCH_NOTHING = frozenset(
     f"mlx.{name}"
-    for name in ("array", "call", "host_call", "host_callback", "switch", "while", "yield")
+    for name in (
+        "array",
+        "call",
+        "host_call",
+        "host_callback",
+        "switch",
+        "take_over",
+        "wait",
+        "while",
+        "yield",
+    )
 )
 _SCATTERS = ("mlx.at", "mlx.setitem")
 

@@ -11,6 +11,10 @@ class Rates(NamedTuple):
     bytes_per_second: float
     flops_per_second: float
 
+    @property
+    def bytes_copied_in_a_wait(self) -> float:
+        return self.wait_seconds * self.bytes_per_second / 2
+
     def seconds(
         self, *, launches: int = 0, waits: int = 0, flops: int = 0, bytes: int = 0
     ) -> float:

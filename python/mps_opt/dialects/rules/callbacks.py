@@ -12,3 +12,8 @@ def host_callback(
 ) -> list[TensorType]:
     check(index >= 0, "`index` must not be negative, but is {}", index)
     return [x.type for x in like]
+
+
+@type_rule
+def no_results(inputs: Sequence[Typed]) -> list[TensorType]:
+    return []

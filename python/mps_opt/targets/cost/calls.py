@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 
 from ...dialects.access import group_operands
+from ...ir import dtypes
 from ...ir.locations import describe
 from ...ir.ops import attr
 from ...ir.types import TensorType
@@ -187,6 +188,17 @@ def factorization(call: Call) -> Work:
 def host_callback(call: Call) -> list[Lazy]:
     inputs, _ = group_operands(call.op, call.operands)
     return call.kernel(Work(launches=0, waits=1), inputs, *call.results)
+
+
+@costs("mlx.wait")
+def wait(call: Call) -> list[Lazy]:
+    call.kernel(Work(launches=0, waits=1, bytes=0), call.operands, TensorType((0,), dtypes.BOOL))
+    return []
+
+
+@costs("mlx.take_over")
+def take_over(call: Call) -> list[Lazy]:
+    return list(call.operands)
 
 
 @costs("mlx.host_call")

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from jaxlib.mlir import ir
 
 from ...dialects.access import group_operands
-from ...errors import InvalidModuleError
+from ...errors import InvalidModuleError, UnsupportedError
 from ...ir import dtypes
 from ...ir.ops import attr, blocks, body, entry_function, functions, operands, walk
+from ...ir.symbolic import has_symbols
 from ...ir.types import TensorType, type_of
 from ..rates import MLX_ON_CPU
 from ..records import Target
@@ -58,6 +59,8 @@ def cost_of_ops(ops: Sequence[ir.OpView], target: Target) -> Cost:
 def _estimate_module(module: ir.Module, donated: Sequence[bool] = ()) -> Estimate:
     if (target := lowered_target(module)) is None:
         raise InvalidModuleError("only a module of MLX calls has a cost; lower it first")
+    if has_symbols(module):
+        raise UnsupportedError("only fixed shapes have a cost; lower the function for some")
     block = body(entry_function(module))
     given_up = itertools.compress(list(block.arguments)[::-1], donated[::-1])
     return _Model(functions(module), target).block(block, list(given_up))

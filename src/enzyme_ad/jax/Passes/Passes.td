@@ -68,6 +68,11 @@ def SymbolicShapesPass : MpsPass<"mps-symbolic-shapes", "stablehlo.symbolic:name
   }];
 }
 
+def UpdateInPlacePass : MpsPass<"mps-update-in-place", "stablehlo.caches:update_in_place"> {
+  let summary = "Write a cache of many layers where it lies, if its argument is `mps.donated`";
+  let options = [TargetOption];
+}
+
 def NoteFullPrecisionPass
     : MpsPass<"mps-note-full-precision", "stablehlo.full_precision:note_full_precision"> {
   let summary = "Mark a module whose float32 products must keep every bit of their inputs";
@@ -146,6 +151,10 @@ def PrepareWeightsPass : MpsPass<"mlx-prepare-weights", "mlx.weights:prepare_wei
     batch norm. The entry function takes the results of `@prepare` ahead of its own arguments.
     A result that is more than twice the size of its sources is not kept.
   }];
+}
+
+def WaitForReadersPass : MpsPass<"mlx-wait-for-readers", "mlx.readers:wait_for_readers"> {
+  let summary = "Wait for the ops that read a large `mps.donated` argument before updating it";
 }
 
 def PartitionPass : MpsPass<"mlx-partition", "mlx.outline.partition:partition"> {

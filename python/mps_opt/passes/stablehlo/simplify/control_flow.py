@@ -118,7 +118,6 @@ def _is_cheap_to_keep(op: ir.OpView, elements: int) -> bool:
 
 
 def unroll_loop(loop: ir.OpView, *, steps: int) -> list[Tensor] | None:
-    carried = Tensor.operands(loop)
     never_runs = hlo.splat_value(terminator(body(loop)).operands[0]) == 0
     count = 0 if never_runs else loops.trip_count(loop)
     if count is None or count > steps:
@@ -126,9 +125,13 @@ def unroll_loop(loop: ir.OpView, *, steps: int) -> list[Tensor] | None:
     too_large = count > 1 and count * len(walk(loop)) > _MOST_UNROLLED_OPS
     if too_large or loops.may_have_effects(loop):
         return None
+    return unrolled(loop, count)
+
+
+def unrolled(loop: ir.OpView, count: int) -> list[Tensor]:
     step = body(loop, 1)
     *ops, end = step.operations
-    values = [x.value for x in carried]
+    values = operands(loop)
     for _ in range(count):
         renamed = dict(zip(step.arguments, values, strict=True))
         for op in ops:

@@ -20,3 +20,17 @@ def Mlx_HostCallOp : Mlx_BaseOp<"host_call", "stored_host_region", []> {
   let results = (outs Variadic<HostArray>:$outputs);
   let callee = "_host";
 }
+
+def Mlx_WaitOp : Mlx_BaseOp<"wait", "no_results", []> {
+  let summary = "Computes its inputs and waits, so that the buffers that they read are free";
+  let arguments = (ins Variadic<AnyArray>:$inputs);
+  let results = (outs Variadic<AnyArray>:$outputs);
+  let callee = "_wait";
+}
+
+def Mlx_TakeOverOp : Mlx_BaseOp<"take_over", "same_types", []> {
+  let summary = "Gives an argument's only handle, if the caller has donated it";
+  let arguments = (ins AnyArray:$a);
+  let results = (outs AnyArray:$result);
+  let callee = "_take_over";
+}
