@@ -67,7 +67,10 @@ def test_launches_are_those_of_the_fused_graph(name, monkeypatch):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_peak_is_that_of_the_memory_counter(name):
-    costing, others = Costing("auto"), measure.settled_bytes()
+    costing, others = (
+        Costing("metal" if mx.metal.is_available() else "cpu"),
+        measure.settled_bytes(),
+    )
     run = WORKLOADS[name].make(True).in_jax(costing.backend)
     measure.finish(run)
     peaks = []

@@ -65,6 +65,22 @@ def test_loops_that_data_does_not_join_share_a_region():
     assert len(agreeing(fn, np.eye(384, dtype=np.float32), X, X + 1).cost.host_regions) == 1
 
 
+def test_a_large_array_does_not_cross_for_a_few_of_its_elements():
+    def looked_up(table):
+        return lax.fori_loop(0, 20, lambda _, at: table[at, 1] + 1, 0)
+
+    assert not placed(looked_up).lower(types(1 << 16, 1024, dtype=np.int32)).cost.host_regions
+    text = placed(lambda w: settle(w[0, :4])).lower(types(4096, 4096)).mlx
+    assert "4096" not in next(line for line in text.splitlines() if "mlx.host_call" in line)
+
+
+def test_an_empty_array_crosses():
+    def fn(x, nothing):
+        return lax.while_loop(lambda s: s[0].sum() < 99, lambda s: (s[0] * 2, -s[1]), (x, nothing))
+
+    assert agreeing(fn, X, np.ones((0, 3), np.float32)).cost.host_regions
+
+
 def test_a_small_loop_inside_a_large_one():
     def fn(w, x):
         step = lambda _, w: jnp.tanh(w @ w) * settle(x + w[0, :4] ** 2).mean() / 30  # noqa: E731

@@ -7,6 +7,7 @@ of data allows, and `outline` makes each an `mps.host`. docs/placement.md has th
 from jaxlib.mlir import ir
 
 from ....ir.ops import blocks, body, functions, is_unused, operations, walk
+from ....ir.symbolic import has_symbols
 from ....rewrite.report import Remark, Report
 from ....targets.records import METAL
 from ....targets.selection import lowered_target, resolve_target
@@ -18,7 +19,7 @@ from .regions import find_regions
 
 
 def place(module: ir.Module, report: Report, *, target: str, early: bool) -> bool:
-    if lowered_target(module) is not None:
+    if lowered_target(module) is not None or has_symbols(module):
         return False
     inline(module, report)
     defined = [f for f in functions(module).values() if len(f.regions[0].blocks) == 1]

@@ -45,17 +45,23 @@ def inputs_of(op: ir.OpView) -> list[ir.Value]:
 
 
 def tensor_type(value: ir.Value) -> TensorType | None:
-    """None for a token, a tuple, and a shape that is not a tuple of plain numbers."""
+    """None for a token, a tuple and a dynamic shape."""
     try:
-        found = type_of(value)
+        return type_of(value)
     except NotAStaticTensorError:
         return None
-    return found if all(type(size) is int for size in found.shape) else None
 
 
 def size_of(value: ir.Value) -> int:
     found = tensor_type(value)
     return math.prod(found.shape) if found else 0
+
+
+def bytes_crossing(op: ir.OpView) -> list[int]:
+    """The arrays that would be copied to and from the host, if it went alone."""
+    read = [x for x in inputs_of(op) if (source := producer(x)) is None or not is_copied(source)]
+    types = filter(None, map(tensor_type, (*read, *op.results)))
+    return [math.prod(shape) * dtype.itemsize for shape, dtype in types]
 
 
 def is_token(value: ir.Value) -> bool:

@@ -78,8 +78,8 @@ class Judge:
             return True  # No GPU would run it.
         rates = self._gpu.rates
         limit = rates.seconds(waits=1) if kinds.is_linear_algebra(op) else rates.seconds(launches=2)
-        written = 4 * sum(map(kinds.size_of, op.results)) if not len(op.regions) else 0
-        is_small = max(estimate(op).seconds, HOST.seconds(bytes=written)) <= limit
+        copying = HOST.seconds(bytes=max(kinds.bytes_crossing(op), default=0))
+        is_small = max(estimate(op).seconds, copying) <= limit
         return is_small and kinds.can_run_on_host(op)
 
     def _of_loop(self, loop: ir.OpView) -> str | None:
@@ -95,13 +95,13 @@ class Judge:
         spared = rates.wait_seconds * (1 - 1 / repeats) * is_counted(loop)
         waiting = rates.seconds(waits=host.open_loops) - spared
         least = waiting + rates.launch_seconds * host.fewest_launches
-        if _state_size(loop) < _MANY_LANES and self._pays(least, host, repeats):
+        if _state_size(loop) < _MANY_LANES and self._pays(loop, least, host, repeats):
             return _bound_by(math.ceil(host.fewest_launches), host.open_loops, steps, "at least ")
         most = waiting + rates.seconds(launches=_MOST_LAUNCHES_PER_OP * host.ops)
-        if self._early or not self._pays(most, host, repeats):
+        if self._early or not self._pays(loop, most, host, repeats):
             return None
         cost = self._price(loop)
-        if isinstance(cost, str) or not self._pays(cost.seconds - spared, host, repeats):
+        if isinstance(cost, str) or not self._pays(loop, cost.seconds - spared, host, repeats):
             return None  # What MLX refuses inside the loop gets a region of its own.
         return _bound_by(cost.launches, cost.waits, steps)
 
@@ -111,12 +111,13 @@ class Judge:
         cost = self._price(op)
         if isinstance(cost, str):
             return cost
-        if not self._pays(cost.seconds, estimate(op), 1):
+        if not self._pays(op, cost.seconds, estimate(op), 1):
             return None
         return f"on a GPU this linear algebra takes {_counted(cost.launches, cost.waits)}"
 
-    def _pays(self, gpu_seconds: float, host: Estimate, repeats: int) -> bool:
-        return repeats * gpu_seconds > _MARGIN * (repeats * host.seconds + self._crossing)
+    def _pays(self, op: ir.OpView, gpu_seconds: float, host: Estimate, repeats: int) -> bool:
+        crossing = self._crossing + HOST.seconds(bytes=sum(kinds.bytes_crossing(op)))
+        return repeats * gpu_seconds > _MARGIN * (repeats * host.seconds + crossing)
 
     def _price(self, op: ir.OpView) -> Cost | str:
         """What the op costs as the pipeline would lower it, or why it would not."""
