@@ -203,9 +203,13 @@ def test_only_the_variants_in_use_stay_in_memory(varied, monkeypatch):
         for n in (1, size):
             arguments = (zeros(1), n) if varied == "static" else (zeros(n), 1)
             fn(*arguments)
-        held.append(weakref.ref(fn.lower(*arguments).compile().executable))
+        lowered = fn.lower(*arguments)
+        held.append(
+            [weakref.ref(lowered.compile().executable), weakref.ref(lowered._computation.jaxpr)]
+        )
     gc.collect()
-    assert [each() is not None for each in held] == [True, False, False, False, True, True]
+    for kind in zip(*held, strict=True):
+        assert [each() is not None for each in kind] == [True, False, False, False, True, True]
 
 
 def test_an_export_removes_what_a_killed_one_left(tmp_path):

@@ -12,6 +12,9 @@ from jax._src.config import trace_context
 
 # Whether no transformation is under way. A call with concrete arguments does not reveal it.
 from jax._src.core import trace_state_clean
+
+# Under `keep_unused` this weak cache holds its own key, and with it the module, for good.
+from jax._src.interpreters.pxla import _dce_jaxpr
 from jax._src.lax.lax import _convert_element_type
 
 # What `jax.clear_caches()` clears.
@@ -41,7 +44,9 @@ def lower_for_cpu(stage: Any, rules: dict[Any, Any]) -> Any:
     """Lowers with these rules for these primitives. Registering one would change XLA's too."""
     pairs: Any = tuple(rules.items())
     parameters = jax.interpreters.mlir.LoweringParameters(override_lowering_rules=pairs)
-    return stage.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
+    lowered = stage.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
+    _dce_jaxpr.evict_weakref(stage.jaxpr)  # type: ignore[attr-defined]
+    return lowered
 
 
 def host_of(lowered: Any) -> Host:
