@@ -1,6 +1,7 @@
 """Runs seeded random programs on MLX, with and without optimisation, and compares with XLA.
 
 python -m build_tools.sweeps.programs --count 5000
+python -m build_tools.sweeps.programs --count 5000 --kernels --target metal
 python -m build_tools.sweeps.programs --start 1234 --save /tmp/1234
 """
 
@@ -80,11 +81,14 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write one program for mps-run")
+    parser.add_argument("--kernels", action="store_true", help="force generated kernels on")
     options = parser.parse_args(arguments)
     if options.save:
         save(options.start, options.save)
         return 0
     os.environ["JAX_PLATFORMS"] = "cpu"
+    if options.kernels:
+        os.environ["MPS_OPT_GENERATE_KERNELS"] = "always"
     seeds = range(options.start, options.start + options.count)
     return runner.sweep(functools.partial(check, options.target), seeds, options.timeout)
 

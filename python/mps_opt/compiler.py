@@ -1,5 +1,6 @@
 """The one road from a module to Python source: the list of passes, and its options."""
 
+import contextlib
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -15,6 +16,7 @@ from .dialects.devices import TARGET
 from .dialects.verifier import check_dialects
 from .emitter import Program, emit
 from .emitter.host import name_of_region
+from .errors import UnsupportedError
 from .ir.context import constraints_of, working_on
 from .ir.dumps import dump_module, dump_source
 from .ir.entry import select_entry
@@ -25,7 +27,7 @@ from .passes.mlx.weights import recipes_of
 from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
 from .reading.reader import buffer_of, read_module
 from .reading.sharding import remove_sharding
-from .rewrite.report import Explanation, Report
+from .rewrite.report import Explanation, Remark, Report
 from .targets.legality import verify
 from .targets.selection import lowered_target, resolve_target
 
@@ -50,6 +52,8 @@ class Options(NamedTuple):
     placement: str = "mlx"
     # For each of the last arguments, whether the caller gives it up.
     donated: tuple[bool, ...] = ()
+    # Whether source that is standalone may hold generated kernels.
+    kernels: bool = False
 
 
 class Step(NamedTuple):
@@ -72,6 +76,12 @@ def _placing(options: Options) -> bool:
     return options.placement == "auto"
 
 
+def _generating(options: Options) -> bool:
+    return (
+        options.optimize and not options.fixed_graph and (options.kernels or not options.standalone)
+    )
+
+
 Stage = Literal["fused", "mlx", "printable"]
 
 # Each stage, with the passes that lead to it from the one before.
@@ -86,13 +96,16 @@ PIPELINE: dict[Stage, list[Step]] = {
     ],
     "mlx": [
         Step("lower-to-mlx"),
+        Step("mlx-expose-lanes", _generating),
         Step("mlx-tune", _optimizing),
+        Step("mlx-form-kernels", _generating),
     ],
     "printable": [
         Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
         Step("mlx-call-layers", lambda options: options.as_module),
         Step("mlx-prepare-weights", _optimizing),
         Step("mlx-wait-for-readers", _donating),
+        Step("mlx-print-kernels"),
         Step("mlx-partition"),
         Step("mlx-guard-compiled"),
         # Only source that is kept is read often enough to pay for the search.
@@ -158,7 +171,7 @@ def pipeline_pass(module: ir.Module, report: Report, **options: Any) -> None:
 def explain(
     module: ir.Module, fixed: FixedArguments | None = None, options: Options | None = None
 ) -> Explanation:
-    """What fusion makes of a loaded module, which it changes, and what goes to the host."""
+    """What fusion makes of a loaded module, which it changes, its kernels and its host regions."""
     report = Report(explain=True)
     with compiler_lock:
         if fixed is not None:
@@ -171,7 +184,18 @@ def explain(
         if is_placed:
             run_pass("mps-simplify", module, Report())
             run_pass("mps-place", module, report, target=target)
+        if options is not None and _generating(options) and not has_dynamic_shapes(module):
+            report.remarks += _kernel_remarks(module, options)
     return Explanation(report.remarks)
+
+
+def _kernel_remarks(module: ir.Module, options: Options) -> list[Remark]:
+    report = Report(explain=True)
+    # What cannot be lowered has no kernels, and is refused when it is compiled.
+    with contextlib.suppress(UnsupportedError):
+        run_pass("mps-simplify", module, Report())
+        run_pipeline(module, options, "mlx", after="fused", report=report)
+    return [remark for remark in reversed(report.remarks) if remark.pattern == "kernel"]
 
 
 def translate(module: ir.Module, options: Options, fixed: FixedArguments | None = None) -> Program:

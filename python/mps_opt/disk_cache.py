@@ -10,7 +10,9 @@ import time
 import warnings
 import zipfile
 import zlib
+from collections.abc import Callable
 from pathlib import Path
+from typing import IO
 
 import jaxlib.version
 import numpy as np
@@ -53,22 +55,48 @@ def read(key: str) -> Artifact | None:
 
 
 def write(key: str, artifact: Artifact) -> None:
-    limit = settings.disk_cache_limit()
     size = len(artifact.source) + sum(x.nbytes for x in artifact.constants.values())
+    with contextlib.suppress(OSError):
+        if not _was_edited():
+            _write(key, size, lambda file: artifact.write(file, key))
+
+
+def read_bytes(key: str) -> bytes | None:
+    """An entry of another kind than a program: a kernel's library, or the verdict of its trial."""
+    if settings.disk_cache_limit() == 0 or (folder := _private_folder()) is None:
+        return None
+    try:
+        with zipfile.ZipFile(path := folder / (key + _ENTRY)) as archive:
+            data = archive.read(key)
+    except (*_DAMAGE, zipfile.BadZipFile, zlib.error):
+        return None
+    with contextlib.suppress(OSError):
+        os.utime(path)
+    return data
+
+
+def write_bytes(key: str, data: bytes) -> None:
+    def as_zip(file: IO[bytes]) -> None:
+        with zipfile.ZipFile(file, "w") as archive:
+            archive.writestr(key, data)
+
+    with contextlib.suppress(OSError):
+        _write(key, len(data), as_zip)
+
+
+def _write(key: str, size: int, content: Callable[[IO[bytes]], None]) -> None:
+    limit = settings.disk_cache_limit()
     if size > limit or (folder := _private_folder()) is None:
         return
-    with contextlib.suppress(OSError):
-        if _was_edited():
-            return
-        handle, partial = tempfile.mkstemp(_PARTIAL, dir=folder)
-        try:
-            with open(handle, "wb") as file:
-                artifact.write(file, key)
-            # Atomic, so another process reads a whole entry or none.
-            os.replace(partial, folder / (key + _ENTRY))
-        finally:
-            Path(partial).unlink(missing_ok=True)
-        _evict(folder, limit)
+    handle, partial = tempfile.mkstemp(_PARTIAL, dir=folder)
+    try:
+        with open(handle, "wb") as file:
+            content(file)
+        # Atomic, so another process reads a whole entry or none.
+        os.replace(partial, folder / (key + _ENTRY))
+    finally:
+        Path(partial).unlink(missing_ok=True)
+    _evict(folder, limit)
 
 
 def _evict(folder: Path, limit: int) -> None:

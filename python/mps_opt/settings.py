@@ -6,6 +6,8 @@ from pathlib import Path
 
 from .errors import MpsOptError
 
+POLICIES = ("auto", "always", "never")
+
 # The switches that cannot change what a module compiles to, by the start of their names.
 _RUNTIME_SWITCHES = (
     "MPS_OPT_CACHE_LIMIT_BYTES",
@@ -57,9 +59,17 @@ def compiler_switches() -> list[tuple[str, str]]:
 
 
 def compile_policy() -> str:
-    policy = os.environ.get("MPS_OPT_COMPILE_KERNELS") or "auto"
-    if policy not in ("auto", "always", "never"):
-        raise MpsOptError(f"MPS_OPT_COMPILE_KERNELS must be auto, always or never; got '{policy}'")
+    return _policy("MPS_OPT_COMPILE_KERNELS")
+
+
+def kernel_policy() -> str:
+    return _policy("MPS_OPT_GENERATE_KERNELS")
+
+
+def _policy(name: str) -> str:
+    policy = os.environ.get(name) or "auto"
+    if policy not in POLICIES:
+        raise MpsOptError(f"{name} must be auto, always or never; got '{policy}'")
     return policy
 
 

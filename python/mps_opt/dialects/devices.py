@@ -7,6 +7,8 @@ TARGET = "mlx.target"
 # On any op: "cpu" runs it on the CPU stream. On a loop that applies to its rows, not to its body.
 STREAM = "mlx.stream"
 CPU_STREAM = "cpu"
+# On the function of a generated kernel: its text, and how to launch it.
+KERNEL = "mlx.generated"
 # On a module: its float32 products must keep every bit of their inputs.
 FULL_PRECISION = "mlx.full_precision"
 

@@ -126,7 +126,7 @@ def _verify_op(op: ir.OpView, name: str, check_call: CallCheck | None) -> None:
     operands = group_operands(op, flat)
     declared = [type_of(result) for result in op.results]
     check(bool(len(op.regions)) == spec.has_regions, "has the wrong number of regions")
-    if name == "mlx.call":
+    if name in ("mlx.call", "mlx.kernel"):
         _check_call(op)
     elif not spec.rule:
         check_element_types(spec, operands)

@@ -222,4 +222,4 @@ class FunctionWriter:
 
 
 def _called(op: ir.OpView) -> str | None:
-    return attr(op, "function") if op.name == "mlx.call" else None
+    return attr(op, "function") if op.name in ("mlx.call", "mlx.kernel") else None

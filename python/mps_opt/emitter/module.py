@@ -5,12 +5,13 @@ from collections.abc import Collection, Sequence
 
 from jaxlib.mlir import ir
 
-from ..dialects.devices import FULL_PRECISION
+from ..dialects.devices import FULL_PRECISION, KERNEL
 from ..ir.ops import attr, body, entry_function, functions, walk
 from ..passes.mlx.weights import PREPARE
 from ..targets.selection import lowered_target
 from .constants import Constants, Storage
 from .function import Callee, FunctionWriter, Globals, Place
+from .kernels import kernel_statement, standalone_helper
 from .model_texts import COMPILED
 from .names import identifier, parameter_name
 from .scope import Expression
@@ -83,9 +84,23 @@ class ModuleWriter:
                 calls[attr(call, "function")].append(call)
         places = _handed_down(named, calls, places)
         for name, python_name in self._names.items():
+            if KERNEL in named[name].attributes:
+                self.shared.callees[name] = self._write_kernel(python_name, named[name])
+                continue
             groups = submodules(calls[name], places) if len(calls[name]) > 1 else []
             callee = self._write_callee(python_name, named[name], places, groups)
             self.shared.callees[name] = callee
+
+    def _write_kernel(self, name: str, function: ir.OpView) -> Callee:
+        shared = self.shared
+        plain = self._write_callee(shared.names.take(f"plain_{name}"), function, {}, [])
+        self.definitions.append(
+            kernel_statement(name, plain.name, function, shared.callees, shared.is_standalone)
+        )
+        if shared.is_standalone:
+            shared.helpers[standalone_helper(function)] = None
+        # It may evaluate its inputs, so what is dead by then should be freed first.
+        return plain._replace(name=name, is_compiled=False)
 
     def _write_callee(
         self, name: str, function: ir.OpView, places: Places, groups: Sequence[Submodule]

@@ -4,6 +4,7 @@ import inspect
 import itertools
 import math
 import os
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,6 +26,7 @@ from ..ir import dtypes
 from ..ir.dumps import dump_source
 from ..ir.ops import body, entry_function, users
 from ..runtime.folder import check_replaceable, write_folder
+from ..targets.selection import resolve_target
 from .arguments import Selection
 from .export_weights import (
     Lowered,
@@ -54,6 +56,7 @@ def export(
     static_argnums: Positions = None,
     static_argnames: Names = None,
     quantize: Mapping[str, Any] | None = None,
+    kernels: bool = False,
 ) -> Path:
     """Writes `fn`, for arguments shaped like `example_args`, as `model.py` in the folder `path`.
 
@@ -61,6 +64,8 @@ def export(
     `{"bits": 4, "group_size": 64}`, the matrices among them are packed. The module has `Model`, an
     `mlx.nn.Module`; a function named after `fn` that takes and returns pytrees; and `main`, which
     takes and returns their leaves.
+
+    With `kernels`, the code for a GPU holds generated kernels beside the plain calls.
 
     For several entry points that share their weights, `fn` is `{name: (fn, *example_args)}`.
     `main` calls the first. Returns the folder.
@@ -72,7 +77,11 @@ def export(
         name: _traced(function, arguments, static_argnums, static_argnames)
         for name, (function, *arguments) in _entry_points(fn, example_args).items()
     }
-    options = Options(target=target, standalone=True, as_module=True)
+    if kernels and not resolve_target(target).has_gpu:
+        message = "the CPU's kernels need mps-opt to build them, so this export has none"
+        warnings.warn(f"{message}; pass the target of a GPU", stacklevel=2)
+        kernels = False
+    options = Options(target=target, standalone=True, as_module=True, kernels=kernels)
     traced, notes = [*traces.values()], list[str]()
     weights, lowered, built_in = _lowered(traced, options)
     if packing is not None:

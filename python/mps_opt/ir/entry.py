@@ -8,6 +8,7 @@ from ..errors import InvalidModuleError
 from .context import run_native
 from .locations import describe
 from .ops import attr, body, entry_function, functions, terminator
+from .symbols import erase_unused_functions
 
 
 def select_entry(module: ir.Module, name: str | None = None) -> None:
@@ -22,7 +23,9 @@ def select_entry(module: ir.Module, name: str | None = None) -> None:
         visibility = "public" if other == name else "private"
         if attr(function, "sym_visibility", "public") != visibility:
             function.attributes["sym_visibility"] = ir.StringAttr.get(visibility, module.context)
-    if len(named) > 1:
+    if "mlx.target" in module.operation.attributes:
+        erase_unused_functions(module)  # MLIR does not see whom MLX calls name.
+    elif len(named) > 1:
         del named, function
         run_native(module, "symbol-dce")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from jaxlib.mlir import ir
 
 from .constants import CONSTANT_OPS
-from .ops import functions, is_public, walk
+from .ops import attr, functions, is_public, walk
 
 
 def erase_unused_functions(module: ir.Module) -> None:
@@ -21,6 +21,8 @@ def erase_unused_functions(module: ir.Module) -> None:
 def _symbols_of(op: ir.OpView) -> Iterator[str]:
     if op.operation.name in CONSTANT_OPS:
         return
+    if op.operation.name in ("mlx.call", "mlx.kernel"):
+        yield attr(op, "function")
     pending = [op.attributes[name] for name in op.attributes]
     while pending:
         attribute = pending.pop()

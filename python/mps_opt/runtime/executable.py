@@ -11,6 +11,7 @@ import numpy as np
 
 from ..analysis.fixed_arguments import FixedArguments
 from ..artifact import Artifact
+from ..emitter.kernels import MAKE_KERNEL
 from ..errors import UnsupportedError
 from ..ir import dtypes
 from ..ir.sizes import typical
@@ -22,6 +23,7 @@ from .arrays import is_mlx, on_host, to_mlx, to_numpy
 from .callbacks import call_host
 from .device import for_target, on_device_of, wire_memory, with_capture
 from .host import HostRegion
+from .kernels import Kernel
 from .signature import Signature
 from .source import execute
 from .tiering import Tiered, TieredLibrary
@@ -144,6 +146,7 @@ def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:
         "constants": {name: to_mlx(array) for name, array in artifact.constants.items()},
         "_take_over": donation.take_over,
         "_wait": donation.wait,
+        MAKE_KERNEL: Kernel,
         "_host_callback": functools.partial(call_host, callbacks),
         "_host": {name: HostRegion(x, callbacks) for name, x in artifact.host_programs.items()},
     }

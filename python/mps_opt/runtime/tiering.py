@@ -35,6 +35,14 @@ class _Tracing(threading.local):
 _tracing = _Tracing()
 
 
+class CannotTrace(Exception):
+    """A generated kernel needs the values of its inputs: for its trial, or to run on the CPU."""
+
+
+def is_tracing() -> bool:
+    return _tracing.active
+
+
 class Tiered:
     """A function of arrays. `run(arguments)` is always the best way to call it now.
 
@@ -47,6 +55,10 @@ class Tiered:
         self._heat = 0.0
         self._last_call: float | None = None
         self._price: float | None = None
+        self._compile()
+
+    def _compile(self) -> None:
+        function = self.function
 
         def traced(_: int, arguments: Arguments) -> Any:
             was_active, _tracing.active = _tracing.active, True
@@ -70,6 +82,16 @@ class Tiered:
         return self.function(*arguments)
 
     def _warm_up(self, arguments: Arguments) -> Any:
+        try:
+            return self._choose(arguments)
+        except CannotTrace:
+            pass
+        # The next call tries again, since this one holds the trials.
+        self._compile()
+        self.run = self._warm_up
+        return self._eager(arguments)
+
+    def _choose(self, arguments: Arguments) -> Any:
         policy = settings.compile_policy()
         if policy == "never":
             self.run = self._eager

@@ -13,6 +13,7 @@ from .fast_kernels import (
     METAL_ATTENTION_GRADIENT,
     AttentionKernel,
 )
+from .kernels import CPU_KERNELS, CUDA_KERNELS, METAL_KERNELS, KernelSupport
 from .rates import APPLE_GPU, MLX_ON_CPU, NVIDIA_GPU, Rates
 
 
@@ -22,6 +23,7 @@ class Target:
     # Calls run on a GPU, and those that it refuses on the CPU stream beside it.
     has_gpu: bool
     rates: Rates
+    kernels: KernelSupport
     # The groups of tuning patterns, and the single ones, that --mlx-tune applies.
     tuning: tuple[str, ...]
 
@@ -73,6 +75,7 @@ class Target:
 METAL = Target(
     name="metal",
     rates=APPLE_GPU,
+    kernels=METAL_KERNELS,
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
     narrow_scatter_multiplies_zeros=False,
@@ -87,6 +90,7 @@ METAL = Target(
 CUDA = Target(
     name="cuda",
     rates=NVIDIA_GPU,
+    kernels=CUDA_KERNELS,
     has_gpu=True,
     tuning=("tune", "tune_gpu"),
     attention_kernels=CUDA_ATTENTION,
@@ -98,6 +102,7 @@ CUDA = Target(
 CPU = Target(
     name="cpu",
     rates=MLX_ON_CPU,
+    kernels=CPU_KERNELS,
     has_gpu=False,
     tuning=("tune", "tune_cpu"),
     fused_calls_compute_wide=False,

@@ -166,6 +166,8 @@ def _derive(op: ir.OpView, derived: dict[ir.Value, _Derived]) -> _Derived | None
         return None
     if not known or spec is None or not spec.pure or len(op.results) != 1:
         return None
+    if op.name == "mlx.kernel":
+        return None  # Its name does not say what it computes.
     if not all(x in derived or producer(x, CONSTANT) for x in inputs):
         return None
     if is_symbolic(Array(op.result).shape) or sizes_named_by(op):

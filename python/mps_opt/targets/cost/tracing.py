@@ -60,6 +60,10 @@ class Tracer:
             raise InvalidModuleError(message, describe(op.location))
         if name == "mlx.call":
             return self.function(attr(op, "function"))
+        if name == "mlx.kernel":
+            # On the CPU it needs its inputs' values. Anywhere, its plain calls may have to run.
+            plain = self.function(attr(op, "function"))
+            return plain._replace(traceable=plain.traceable and self._has_gpu)
         if self._has_gpu and STREAM in op.attributes and not name.startswith(_NEVER_FUSED):
             return Trace(CALLS_PER_EVALUATION if len(op.regions) else 1, False)
         if not SPECS[name].has_regions:

@@ -157,6 +157,35 @@ def WaitForReadersPass : MpsPass<"mlx-wait-for-readers", "mlx.readers:wait_for_r
   let summary = "Wait for the ops that read a large `mps.donated` argument before updating it";
 }
 
+def ExposeLanesPass : MpsPass<"mlx-expose-lanes", "mlx.kernels.lanes:expose_lanes"> {
+  let summary = "Rearrange loops and long reductions so that a kernel finds lanes in them";
+  let description = [{
+    A loop whose steps sum across its lanes keeps only its recurrence, and the rest follows it for
+    all steps at once. A long reduction to a few numbers is done in two stages.
+  }];
+}
+
+def FormKernelsPass : MpsPass<"mlx-form-kernels", "mlx.kernels.forming:form_kernels"> {
+  let summary = "Make generated kernels of maps, reductions and whole loops";
+  let description = [{
+    Each becomes an `mlx.kernel` and a function. See [generated kernels](../kernels.md).
+  }];
+  let options = [
+    Option<"generate", "generate", "std::string", "\"\"",
+           "auto, always or never; by default, what MPS_OPT_GENERATE_KERNELS says">
+  ];
+}
+
+def PrintKernelsPass : MpsPass<"mlx-print-kernels", "mlx.kernels.texts:print_kernels"> {
+  let summary = "Give the function of each kernel its text, in the target's language";
+  let options = [
+    Option<"standalone", "standalone", "bool", "false",
+           "For source that runs without mps-opt, and so without a trial or a C++ compiler">,
+    Option<"fixed_graph", "fixed-graph", "bool", "false",
+           "For a program that is recorded as one graph, which keeps the plain calls">
+  ];
+}
+
 def PartitionPass : MpsPass<"mlx-partition", "mlx.outline.partition:partition"> {
   let summary = "Mark what mx.compile can trace, outlining the stretches around control flow";
 }

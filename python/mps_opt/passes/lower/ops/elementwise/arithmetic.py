@@ -47,12 +47,19 @@ def fma(op: ir.OpView, x: Array, y: Array, z: Array) -> Array:
     It is exact for 16-bit floats in float32, and harmless in a step of Horner's rule.
     """
     earlier_step = any(producer(factor, op.name) is not None for factor in list(op.operands)[:2])
-    is_horner = z.known is not None and (earlier_step or x.known is not None or y.known is not None)
+    is_horner = _is_coefficient(z) and (earlier_step or _is_coefficient(x) or _is_coefficient(y))
     if x.dtype.itemsize < 4 or is_horner:
         return in_float32(lambda x, y, z: x * y + z, x, y, z)
     (x_high, x_low), (y_high, y_low), product = _halves(x), _halves(y), x * y
     exact = x_high * y_high + z + x_high * y_low + x_low * y_high + x_low * y_low
     return mlx.where(mlx.isfinite(exact) & product.differs(0), exact, product + z)
+
+
+def _is_coefficient(x: Array) -> bool:
+    """A constant, or a choice between two, as in a polynomial with two ranges."""
+    choice = producer(x.value, "mlx.where")
+    sides = [x] if choice is None else Array.operands(choice)[1:]
+    return all(side.known is not None for side in sides)
 
 
 def _halves(x: Array) -> tuple[Array, Array]:

@@ -1,0 +1,89 @@
+"""--mlx-print-kernels: gives the function of each kernel its text, and how to launch it."""
+
+import math
+
+from jaxlib.mlir import ir
+
+from ....dialects.access import attributes_of
+from ....dialects.build import TO_ATTRIBUTE
+from ....dialects.devices import KERNEL
+from ....ir.ops import attr, blocks, body, functions, operations
+from ....rewrite.driver import Decline, require
+from ....rewrite.report import Report
+from ....targets.cost import cost_of_ops
+from ....targets.records import Target
+from ....targets.selection import lowered_target
+from ..outline.outline import Outliner
+from .graph import Body
+from .policy import kernel_policy
+from .printer import ThreadPrinter, VectorPrinter
+from .program import Lanes, program_of
+from .samples import define_sample
+from .schedule import effort, schedule
+
+# The threads of a threadgroup that share nothing. Those of a loop may need many registers.
+_GROUP, _GROUP_OF_LOOPS = 256, 64
+# The plain calls of a trial may take this much memory.
+_MOST_TRIAL_BYTES = 8 << 20
+
+
+def print_kernels(
+    module: ir.Module, report: Report, *, standalone: bool, fixed_graph: bool
+) -> bool:
+    named, target = functions(module), lowered_target(module)
+    # Stored IR may hold any text, so only what is printed here is ever built.
+    for function in named.values():
+        if KERNEL in function.attributes:
+            del function.attributes[KERNEL]
+    uses = [op.opview for op in operations(module.operation) if op.name == "mlx.kernel"]
+    policy = kernel_policy(module) if uses and not fixed_graph else "never"
+    if target is None or policy == "never" or (standalone and target.kernels.has_vectors):
+        return False
+    names = Outliner(module)
+    for name, op in {attr(op, "function"): op for op in uses}.items():
+        try:
+            lanes, has_trial = attributes_of(op)["lanes"], policy == "auto" and not standalone
+            record = _record(named[name], lanes, target, names if has_trial else None)
+        except Decline:
+            continue  # The function runs as it is.
+        named[name].attributes[KERNEL] = ir.DictAttr.get(
+            {key: TO_ATTRIBUTE[type(value).__name__](value) for key, value in record.items()}
+        )
+    return bool(uses)
+
+
+def _record(
+    function: ir.OpView, lanes: Lanes, target: Target, names: Outliner | None
+) -> dict[str, str | int | float]:
+    """Without `names`, which a sample would need, there is to be no trial."""
+    require(len(list(blocks(function))) == 1, "it has several blocks")
+    calls, support = Body(body(function)), target.kernels
+    program = program_of(calls, lanes)
+    plan, kinds = schedule(program, support), {loop.kind for loop in program.loops}
+    printer = VectorPrinter if support.has_vectors else ThreadPrinter
+    record: dict[str, str | int | float] = {
+        "language": support.language,
+        "source": printer(program, plan, support).text(),
+    }
+    if support.has_vectors:
+        flops = effort(program, plan, support).flops
+        moved = sum(x.nbytes for x in (*calls.arguments, *calls.yields))
+        is_open = any(loop.is_open for loop in program.loops)
+        record["seconds"] = 1.0 if is_open else support.rates.seconds(flops=flops, bytes=moved)
+    else:
+        group = plan.team if plan.shared else _GROUP_OF_LOOPS if "steps" in kinds else _GROUP
+        record |= {"threads": math.prod(program.lanes.values()) * plan.team, "threadgroup": group}
+    if names is None:
+        return record
+    plain = cost_of_ops(list(body(function).operations)[:-1], target)
+    record["plain_seconds"] = plain.seconds
+    has_floats = any(
+        x.dtype.kind not in "biu" for c in calls.calls for n in c.nested() for x in n.results
+    )
+    steps_or_sums = any(call.regions or call.name == "sum" for call in calls.calls)
+    record["rounding"] = "none" if not has_floats else "grows" if steps_or_sums else "small"
+    if (excess := plain.peak_bytes - plain.argument_bytes) > _MOST_TRIAL_BYTES:
+        name = names.new_name("sample")
+        if share := define_sample(name, function, calls, _MOST_TRIAL_BYTES / excess):
+            record |= {"sample": name, "share": share}
+    return record
