@@ -60,7 +60,7 @@ def program(seed: int) -> tuple[str, list[np.ndarray]]:
             x = each(x, u, table) % 17
         return x
 
-    def lane(x: Array, us: Array, table: Array, n: Array) -> tuple[Array, Array]:
+    def lane(x: Array, us: Array, table: Array, n: Array) -> tuple[Array, Array | int]:
         if kind == "count":
             return lax.fori_loop(0, n, lambda i, x: move(x, us[i], table), x), x
         if kind == "while":

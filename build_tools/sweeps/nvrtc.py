@@ -4,6 +4,7 @@ pip install --group nvrtc
 """
 
 import importlib.metadata
+from pathlib import Path
 
 import numpy as np
 
@@ -53,10 +54,10 @@ def compile_kernels(text: str) -> None:
 
 
 def _compile(source: str) -> None:
-    from cuda.bindings import nvrtc  # type: ignore[import-not-found, unused-ignore]
+    from cuda.bindings import nvrtc  # type: ignore[import-not-found, import-untyped, unused-ignore]
 
     files = importlib.metadata.files("nvidia-cuda-runtime") or []
-    include = next(file for file in files if file.name == "cuda_fp16.h").locate().parent
+    include = Path(next(file for file in files if file.name == "cuda_fp16.h").locate()).parent
     flags = [b"--std=c++20", b"--gpu-architecture=sm_80", f"-I{include}".encode()]
     _, program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])
     (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)

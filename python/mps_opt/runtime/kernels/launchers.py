@@ -168,6 +168,7 @@ def _emulated(text: Text, like: Sequence[mx.array]) -> Launch:
 def emulation_source(text: Text, like: Sequence[mx.array]) -> str:
     """The kernel with the signature that `mx.fast.metal_kernel` writes, and a loop to run it."""
     parameters, arguments = [], []
+    arrays: list[tuple[str, mx.Dtype, mx.array | None]]
     arrays = [(f"in{n}", x.dtype, x) for n, x in enumerate(like)]
     arrays += [(f"out{n}", dtype, None) for n, (_, dtype) in enumerate(text.results)]
     for number, (name, dtype, x) in enumerate(arrays):

@@ -79,11 +79,13 @@ def tried(
             return launch
         mx.eval(results := launch(*arrays))
     except (MpsOptError, OSError, RuntimeError, ValueError) as error:
-        return _fail(text, f"it does not build or launch: {error}")
+        _fail(text, f"it does not build or launch: {error}")
+        return None
     # A fault of the plain calls is the program's, and is not caught.
     plain_seconds, expected = _timed(terms.reference, arrays)
     if difference := _difference(results, expected, terms.rounding, arrays):
-        return _fail(text, difference)
+        _fail(text, difference)
+        return None
     del results, expected
     if plain_seconds < _LONG_SECONDS:
         plain_seconds = _best_seconds(terms.reference, arrays)

@@ -108,6 +108,10 @@ def copy_op(op: ir.OpView, copies: dict[ir.Value, ir.Value]) -> ir.OpView:
     return copy
 
 
+def _last_first(a: ir.Operation, b: ir.Operation) -> int:
+    return 1 if a.is_before_in_block(b) else -1
+
+
 def _move_readers_after(made: list[ir.OpView]) -> None:
     """Views of an output, and the calls of groups that stay plain, may stand before the kernel."""
     kernel, pending = made[0].operation, list(made)
@@ -119,6 +123,5 @@ def _move_readers_after(made: list[ir.OpView]) -> None:
             if user.is_before_in_block(kernel) and user.results[0] not in early:
                 early[user.results[0]] = user
                 pending.append(user)
-    order = functools.cmp_to_key(lambda a, b: 1 if a.is_before_in_block(b) else -1)
-    for op in sorted(early.values(), key=order):
+    for op in sorted(early.values(), key=functools.cmp_to_key(_last_first)):
         op.move_after(made[-1])

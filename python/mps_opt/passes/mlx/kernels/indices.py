@@ -155,9 +155,9 @@ class Indices:
 
     def unravel(self, offset: Index, shape: Shape) -> Point:
         point = [self.zero] * len(shape)
-        first, *others = [axis for axis, size in enumerate(shape) if size > 1] or [None]
-        for axis in reversed(others):
-            offset, point[axis] = divmod(offset, shape[axis])  # type: ignore[index]
-        if first is not None:
-            point[first] = offset
+        axes = [axis for axis, size in enumerate(shape) if size > 1]
+        for axis in reversed(axes[1:]):
+            offset, point[axis] = divmod(offset, shape[axis])
+        if axes:
+            point[axes[0]] = offset
         return tuple(point)

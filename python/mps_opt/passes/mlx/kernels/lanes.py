@@ -29,7 +29,7 @@ from .reductions import MOST_UNROLLED_IN_A_LOOP
 _REDUCTIONS = ("all", "any", "max", "min", "sum")
 # The calls that can be made for all steps at once.
 _BATCHED = {*ELEMENTWISE, *_REDUCTIONS, "broadcast_to", "concatenate", "getitem", "matmul"}
-_BATCHED |= {"arange", "array", "reshape", "transpose"}
+_BATCHED |= {"addmm", "arange", "array", "reshape", "transpose"}
 _FEWEST_STEPS, _FEWEST_LANES = 16, 32
 # What the rest of a step reads is kept for all steps: this much, or as much as the loop has rows.
 _MOST_STACKED_BYTES = 32 << 20
@@ -136,6 +136,8 @@ def _ancestors(step: Body, values: Iterable[Var]) -> dict[Call, None]:
 
 
 def _can_batch(call: Call) -> bool:
+    if call.name == "addmm" and not call.attributes["alpha"] == call.attributes["beta"] == 1:
+        return False
     is_resized = call.name == "view" and call.operands[0].shape != call.results[0].shape
     return call.name in _BATCHED and call.is_plain and not is_resized
 
@@ -236,6 +238,9 @@ def _batched(call: Call, operands: list[Array], has_steps: Sequence[bool], steps
         y.reshape((steps, *[1] * (len(shape) - y.ndim), *y.shape[1:])) if is_stack else y
         for y, is_stack in zip(operands, has_steps, strict=True)
     ]
+    if name == "addmm":
+        product = _batched_product(call, operands[1:], has_steps[1:], steps)
+        return product + aligned[0]
     if name == "broadcast_to":
         return aligned[0].broadcast_to(shape)
     return rebuild(call.op, Array, aligned)[0]
@@ -244,7 +249,7 @@ def _batched(call: Call, operands: list[Array], has_steps: Sequence[bool], steps
 def _batched_product(
     call: Call, operands: list[Array], has_steps: Sequence[bool], steps: int
 ) -> Array:
-    left, right = (x.shape for x in call.operands)
+    left, right = (x.shape for x in call.operands[-2:])
     shapes = (1, *left) if len(left) == 1 else left, (*right, 1) if len(right) == 1 else right
     rank = max(map(len, shapes))
     a, b = (
@@ -259,4 +264,5 @@ def _batched_product(
         product = mlx.sum(rows * columns, [rank]).astype(a.dtype)
     else:
         product = a @ b
-    return product.reshape((steps, *call.results[0].shape))
+    shape = (steps, *call.results[0].shape)
+    return product.reshape((product.shape[0], *shape[1:])).broadcast_to(shape)

@@ -112,7 +112,7 @@ class Steps:
             for (x, point), node in self.step.known.items()
             if node in masks and x.shape == flags.shape
         ]
-        own = {}
+        own: dict[Node, None] = {}
         for point in points:
             own[(yield test.at(flags, point))] = None
         are_kept = bool(masks) and masks.keys() <= own.keys()

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -54,7 +55,7 @@ class Program:
 
 def program_of(body: Body, lanes: Lanes) -> Program:
     """Raises `Decline` for a body that no kernel can compute."""
-    pool, extents = Pool(), {}
+    pool, extents = Pool(), dict[int, int]()
     require(len(lanes) == len(body.yields) > 0, "`lanes` needs an entry for each result")
     for x, axes in zip(body.yields, lanes, strict=True):
         own = [axis for axis in axes if axis != WHOLE]
@@ -174,8 +175,14 @@ def _needs(item: Item | _Test) -> Sequence[Item | _Test]:
         return []
     # A step that is not taken must not run, since it might never end.
     test = [] if item.condition is None else [item.condition, _Test(item)]
-    parts = [item.count, *test, *item.effects, *itertools.chain(*item.registers.values())]
-    return [part for part in (*parts, *(item.reduction or ())[1:]) if part is not None]
+    parts: list[Any] = [
+        item.count,
+        *test,
+        *item.effects,
+        *itertools.chain(*item.registers.values()),
+    ]
+    parts += (item.reduction or ())[1:]
+    return [part for part in parts if part is not None]
 
 
 def _place(program: Program, effects: list[Store | Loop]) -> None:
