@@ -220,7 +220,8 @@ def test_callbacks_keep_their_order_across_a_region():
     assert seen == [384, 0, 1, 2, 7] and jitted.lower(w, 3).cost.host_regions
 
 
-def test_mlx_can_still_differentiate_and_compile_it():
+def test_mlx_can_still_differentiate_and_compile_it(monkeypatch):
+    monkeypatch.setenv("MPS_OPT_GENERATE_KERNELS", "never")
     jitted = placed(
         lambda x: lax.fori_loop(0, 30, lambda _, y: jnp.sin(y[::-1]).cumsum() / 3, x).sum()
     )
