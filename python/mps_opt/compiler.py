@@ -103,6 +103,7 @@ PIPELINE: dict[Stage, list[Step]] = {
     "printable": [
         Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
         Step("mlx-call-layers", lambda options: options.as_module),
+        Step("mlx-run-ahead", _optimizing),
         Step("mlx-prepare-weights", _optimizing),
         Step("mlx-wait-for-readers", _donating),
         Step("mlx-print-kernels"),

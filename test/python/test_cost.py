@@ -135,7 +135,8 @@ def test_a_counted_loop_counts_every_step():
 
 def test_a_loop_on_data_and_a_branch_wait():
     loop = cost(lambda x: lax.while_loop(lambda y: y.sum() < 9, jnp.exp, x), X)
-    assert (loop.waits, loop.open_loops, loop.launches) == (1, 1, 3)
+    # The first test, and then a step and its test.
+    assert (loop.waits, loop.open_loops, loop.launches) == (1, 1, 2 + 1 + 2)
     branch = cost(
         lambda p, x: lax.cond(p, lambda: x @ x @ x, lambda: x), True, np.ones((512, 512), "f")
     )

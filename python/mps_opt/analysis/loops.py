@@ -14,6 +14,7 @@ from .evaluate import evaluate
 
 MIRRORED = {"LT": "GT", "LE": "GE", "GT": "LT", "GE": "LE", "EQ": "EQ", "NE": "NE"}
 _EFFECTS = ("custom_call", "infeed", "outfeed", "send", "recv", "rng", "host")
+_MOST_BOUNDS = 8
 
 
 class Bound(NamedTuple):
@@ -96,9 +97,44 @@ def step_of(loop: ir.OpView, position: int) -> int | None:
 
 def bound_of(loop: ir.OpView) -> Bound | None:
     """The bound of a loop whose whole condition compares a counter with a fixed limit."""
+    bounds = bounds_of(loop)
+    return bounds[0] if len(bounds) == 1 else None
+
+
+def bounds_of(loop: ir.OpView) -> list[Bound]:
+    """The bounds of a loop that ends at the first of them, and for no other reason."""
     condition = body(loop, 0)
-    test = producer(terminator(condition).operands[0], "stablehlo.compare")
-    if test is None or any(may_have_effects(op) for op in condition.operations):
+    if any(may_have_effects(op) for op in condition.operations):
+        return []
+    bounds = [_bound(test, loop) for test in _conjuncts(terminator(condition).operands[0])]
+    return [] if None in bounds else list(filter(None, bounds))
+
+
+def _conjuncts(condition: ir.Value) -> list[ir.Value]:
+    """Equinox writes each test as `test != False`."""
+    found, pending = [], [condition]
+    while pending and len(found) < _MOST_BOUNDS:
+        op = producer(value := pending.pop(), "stablehlo.and", "stablehlo.compare")
+        if op is not None and op.name == "stablehlo.and":
+            pending += op.operands
+        elif (
+            op is not None
+            and enum_attr(op, "comparison_direction") == "NE"
+            and _is_false(op.operands[1])
+        ):
+            pending.append(op.operands[0])
+        else:
+            found.append(value)
+    return found + pending
+
+
+def _is_false(value: ir.Value) -> bool:
+    known = evaluate(origin(value), 64) if type_of(value) == ((), dtypes.BOOL) else None
+    return known is not None and not known
+
+
+def _bound(condition: ir.Value, loop: ir.OpView) -> Bound | None:
+    if (test := producer(condition, "stablehlo.compare")) is None:
         return None
     direction, (left, right) = enum_attr(test, "comparison_direction"), test.operands
     for counter, limit, towards in [(left, right, direction), (right, left, MIRRORED[direction])]:
@@ -136,9 +172,11 @@ def _is_fixed(value: ir.Value, loop: ir.OpView) -> bool:
 
 def trip_count(loop: ir.OpView) -> int | None:
     """How many steps the loop takes, if that is known at compile time."""
-    bound = bound_of(loop)
-    if bound is None:
-        return None
+    counts = [_steps_until(bound, loop) for bound in bounds_of(loop)]
+    return None if None in counts else min((count or 0 for count in counts), default=None)
+
+
+def _steps_until(bound: Bound, loop: ir.OpView) -> int | None:
     start, limit = known_integer(loop.operands[bound.position]), known_integer(bound.limit)
     if start is None or limit is None:
         return None

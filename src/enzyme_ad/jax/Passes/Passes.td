@@ -144,6 +144,10 @@ def CallLayersPass : MpsPass<"mlx-call-layers", "mlx.layers:call_layers"> {
   }];
 }
 
+def RunAheadPass : MpsPass<"mlx-run-ahead", "mlx.run_ahead:run_ahead"> {
+  let summary = "Have a light data-dependent loop queue its next step before it waits for a GPU";
+}
+
 def PrepareWeightsPass : MpsPass<"mlx-prepare-weights", "mlx.weights:prepare_weights"> {
   let summary = "Move work on the arguments marked mps.fixed into @prepare, which runs once";
   let description = [{

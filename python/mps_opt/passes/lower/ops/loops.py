@@ -1,5 +1,6 @@
 """The lowering of `stablehlo.while`."""
 
+import functools
 from collections.abc import Sequence
 
 from jaxlib.mlir import ir
@@ -40,21 +41,23 @@ def _replaced(values: Sequence[Array], at: Sequence[int], new: Sequence[Array]) 
 
 
 def _count_at_run_time(op: ir.OpView, inits: Sequence[Array]) -> Array | None:
-    """The number of steps of a loop that counts by one, and so cannot jump over its limit."""
-    bound = loops.bound_of(op)
-    if bound is None or abs(bound.step) != 1:
-        return None
-    start = inits[bound.position]
-    if type_of(bound.limit).dtype not in dtypes.MLX_DTYPES:
+    """The number of steps of a loop that counts by one, and so cannot jump over a limit."""
+    bounds = loops.bounds_of(op)
+    if not bounds or any(
+        abs(bound.step) != 1 or type_of(bound.limit).dtype not in dtypes.MLX_DTYPES
+        for bound in bounds
+    ):
         return None
     lower_block(body(op, 0), inits)
-    limit = lowered(bound.limit)
-    if (
-        bound.step > 0
-        and not bound.inclusive
-        and loops.known_integer(op.operands[bound.position]) == 0
-    ):
-        return limit
+    first, *others = bounds
+    from_zero = first.step > 0 and loops.known_integer(op.operands[first.position]) == 0
+    if from_zero and not (first.inclusive or others):
+        return lowered(first.limit)
+    return functools.reduce(mlx.minimum, (_distance(bound, inits) for bound in bounds))
+
+
+def _distance(bound: loops.Bound, inits: Sequence[Array]) -> Array:
+    start, limit = inits[bound.position], lowered(bound.limit)
     low, high = (start, limit) if bound.step > 0 else (limit, start)
     distance = high.astype(dtypes.U64) - low.astype(dtypes.U64)
     return mlx.select(low <= high, distance + 1 if bound.inclusive else distance, 0)

@@ -126,7 +126,9 @@ class Judge:
             run_step("lower-to-mlx", probe, report, target=self._gpu.name)
         except UnsupportedError as refusal:
             return f"MLX cannot compute {refusal.message.splitlines()[0]}"
-        for flag in filter(PASSES.__contains__, ("mlx-tune", "mlx-form-kernels")):
+        for flag in filter(
+            PASSES.__contains__, ("mlx-expose-lanes", "mlx-tune", "mlx-form-kernels")
+        ):
             run_step(flag, probe, report)
         return cost_of(probe)
 
