@@ -1,6 +1,8 @@
 """The one road from a module to Python source: the list of passes, and its options."""
 
 import contextlib
+import functools
+import itertools
 import threading
 import time
 from collections.abc import Callable, Mapping
@@ -24,6 +26,7 @@ from .ir.locations import describe
 from .ir.ops import attr, declared_types, entry_function, operations
 from .passes.manager import option_names, run_pass
 from .passes.mlx.weights import recipes_of
+from .passes.stablehlo.layers import rewrite_folded
 from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
 from .reading.reader import buffer_of, read_module
 from .reading.sharding import remove_sharding
@@ -62,6 +65,8 @@ class Step(NamedTuple):
     flag: str
     when: Callable[[Options], object] = lambda options: True
     options: Mapping[str, Any] = {}
+    # It treats unknown ops as opaque, and a layer alike however many there are, so one will do.
+    folds: bool = False
 
 
 def _optimizing(options: Options) -> bool:
@@ -89,15 +94,15 @@ PIPELINE: dict[Stage, list[Step]] = {
     "fused": [
         # Rewrites drop the user's marks, and would be wasted on a long loop that XLA compiles anew.
         Step("mps-place", _placing, {"early": True}),
-        Step("mps-fusion", _optimizing, {"tidy": False, "layers": True}),
-        Step("mps-simplify", _optimizing),
+        Step("mps-fusion", _optimizing, {"tidy": False}, folds=True),
+        Step("mps-simplify", _optimizing, folds=True),
         Step("mps-update-in-place", _donating),
         Step("mps-place", _placing),
     ],
     "mlx": [
-        Step("lower-to-mlx"),
-        Step("mlx-expose-lanes", _generating),
-        Step("mlx-tune", _optimizing),
+        Step("lower-to-mlx", folds=True),
+        Step("mlx-expose-lanes", _generating, folds=True),
+        Step("mlx-tune", _optimizing, folds=True),
         Step("mlx-form-kernels", _generating),
     ],
     "printable": [
@@ -156,12 +161,23 @@ def run_pipeline(
         if after is None and _donating(options):
             mark_donated(module, options.donated)
         stages = list(PIPELINE)
-        for stage in stages[stages.index(after) + 1 if after else 0 : stages.index(until) + 1]:
-            for step in PIPELINE[stage]:
-                if step.when(options):
-                    names = option_names(step.flag) & set(Options._fields)
-                    given = {name: getattr(options, name) for name in names}
-                    run_pass(step.flag, module, report, **(given | dict(step.options)))
+        stages = stages[stages.index(after) + 1 if after else 0 : stages.index(until) + 1]
+        steps = [step for stage in stages for step in PIPELINE[stage] if step.when(options)]
+        # The names in an export come from each op's own location.
+        may_fold = options.optimize and not options.standalone
+        for folds, group in itertools.groupby(steps, lambda step: step.folds and may_fold):
+            run = functools.partial(_run_steps, list(group), module, options, report)
+            if not (folds and rewrite_folded(module, report, run)):
+                run(fold=folds)  # Fusion alone asks less of a layer's edges.
+
+
+def _run_steps(
+    steps: list[Step], module: ir.Module, options: Options, report: Report, *, fold: bool = False
+) -> None:
+    available = options._asdict() | {"fold": fold}
+    for step in steps:
+        given = {name: available[name] for name in option_names(step.flag) & available.keys()}
+        run_pass(step.flag, module, report, **(given | dict(step.options)))
 
 
 def pipeline_pass(module: ir.Module, report: Report, **options: Any) -> None:

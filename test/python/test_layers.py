@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax import lax
+from jax.experimental import io_callback
 
-from mps_opt.compiler import load
-from mps_opt.passes.manager import run_pass
+import mps_opt
+from mps_opt.compiler import Options, load, run_pipeline
 from mps_opt.passes.stablehlo.layers import finding
 from mps_opt.rewrite.report import Report
 from support.case import normal
@@ -92,6 +93,20 @@ def reads_two_layers_back(weights, x):
     return x
 
 
+def channels_first(weights, x):
+    x = x.reshape(1, 8, 2, 4)
+    for w in weights:
+        kernel = jnp.tile(w["q"][:, :, None, None], (3, 3))
+        x += jax.nn.silu(lax.conv(x, kernel, (1, 1), "SAME"))
+    return x
+
+
+def ends_reversed(weights, x):
+    for w in weights:
+        x = jax.nn.silu(rms(x) * w["q"][0])[::-1]
+    return x @ x.mT
+
+
 def gradient(model):
     return jax.grad(lambda weights, x: jax.tree.leaves(model(weights, x))[0].sum())
 
@@ -108,20 +123,21 @@ PROGRAMS = {
     "stacked": (stacked, True),
     "with_control_flow": (with_control_flow, True),
     "two_stacks": (two_stacks, True),
-    "reads_two_layers_back": (reads_two_layers_back, True),
+    "reads_two_layers_back": (reads_two_layers_back, False),
     "masks_that_differ": (masks_that_differ, False),
+    "channels_first": (channels_first, False),
+    "ends_reversed": (ends_reversed, False),
     "gradient_of_pre_norm": (gradient(pre_norm), True),
     "gradient_of_stacked": (gradient(stacked), False),
     "with_update": (with_update, True),
 }
 
 
-def optimized(lowered, **options):
-    module, report = load(lowered), Report()
-    run_pass("mps-fusion", module, report, **options)
-    hits = report.hits.total()
-    run_pass("mps-simplify", module, report)
-    return module, hits
+def lowered_for_metal(lowered, *, fold):
+    """A limit on rewrites, however far off, keeps every layer."""
+    module, report = load(lowered), Report(rewrite_limit=None if fold else 1 << 30)
+    run_pipeline(module, Options(target="metal"), "mlx", report=report)
+    return module, report.hits.total()
 
 
 def dataflow(module):
@@ -145,14 +161,32 @@ def test_folding_changes_nothing(name):
     function, folds = PROGRAMS[name]
     weights = np.stack([w["q"] for w in WEIGHTS]) if "stacked" in name else WEIGHTS
     lowered = jax.jit(function).lower(weights, X)
-    (plain, all_hits), (folded, hits) = optimized(lowered), optimized(lowered, layers=True)
+    (plain, all_hits), (folded, hits) = (lowered_for_metal(lowered, fold=f) for f in (False, True))
     assert dataflow(folded) == dataflow(plain)
     assert not folds or hits < 0.8 * all_hits
 
 
 def test_each_copy_keeps_the_scope_of_its_layer():
-    module, _ = optimized(jax.jit(pre_norm).lower(WEIGHTS, X), layers=True)
+    module, _ = lowered_for_metal(jax.jit(pre_norm).lower(WEIGHTS, X), fold=True)
     ops = next(iter(module.body.operations)).regions[0].blocks[0].operations
-    for name in ("mps.fused_attention", "mps.silu"):
+    for name in ("mlx.fast.scaled_dot_product_attention", "mlx.nn.silu"):
         scopes = [re.search(r"layer_(\d)", str(op.location))[1] for op in ops if op.name == name]
         assert scopes == list(map(str, range(DEPTH)))
+
+
+def test_effects_happen_once_in_each_layer_and_in_order():
+    seen = []
+
+    def note(*_):
+        seen.append(len(seen))
+        return np.float32(len(seen))
+
+    def counted(weights, x):
+        for w in weights:
+            x = rms(x @ w["q"]) * io_callback(note, jax.ShapeDtypeStruct((), np.float32))
+        return x
+
+    (got,) = mps_opt.compile(jax.jit(counted).lower([{"q": w["q"]} for w in WEIGHTS], X))(
+        *(w["q"] for w in WEIGHTS), X
+    )
+    np.testing.assert_allclose(np.mean(np.array(got) ** 2), DEPTH**2, rtol=1e-3)

@@ -13,6 +13,8 @@ from .types import TensorType, type_of
 
 # On an argument or a result of a lowered function: the narrow type that its bytes store.
 DECLARED_DTYPE = "mlx.declared_dtype"
+# Stands at the edges of a layer that is compiled for all its like. Nothing may look through it.
+LAYER_MARKER = "layers.marker"
 # Starts the name of a StableHLO op, or of an attribute of one, that has symbolic sizes.
 SIZED = "sized."
 

@@ -11,7 +11,7 @@ from ...dialects.devices import TARGET, put_on_cpu
 from ...errors import InvalidModuleError, MpsOptError
 from ...ir import dtypes
 from ...ir.locations import describe
-from ...ir.ops import attr, functions, operands, producer, walk
+from ...ir.ops import LAYER_MARKER, attr, functions, operands, producer, walk
 from ...ir.sizes import in_every_case
 from ...ir.types import TensorType, type_of
 from ...rewrite.report import Report
@@ -55,6 +55,8 @@ def legalize(module: ir.Module, target: Target) -> None:
     on_cpu: set[ir.Value] = set()
     for op in walk(module.operation):
         name = op.operation.name
+        if name == LAYER_MARKER:
+            _straighten_operands(op)  # A product behind it would take a view for an argument.
         if name not in SPECS or name == "mlx.array":
             continue
         inputs, results = operands(op), list(op.results)
@@ -84,7 +86,7 @@ def _stays_on_cpu(op: ir.OpView, types: list[TensorType], on_cpu: set[ir.Value])
 def _straighten_operands(op: ir.OpView) -> None:
     """Some kernels misread some views. `mx.contiguous` is free for an array that is in order."""
     for index, x in enumerate(Array.operands(op)):
-        if op.name in _PRODUCTS:
+        if op.name not in _ALONG_ROWS:
             # Batch offsets are unsigned.
             is_misread = _is_reversed(x.value)
         else:
@@ -96,7 +98,7 @@ def _straighten_operands(op: ir.OpView) -> None:
 
 
 def _is_reversed(value: ir.Value) -> bool:
-    while (op := producer(value)) is not None and SPECS[op.name].is_view:
+    while (op := producer(value)) is not None and op.name in SPECS and SPECS[op.name].is_view:
         if op.name == "mlx.getitem" and min(attr(op, "steps"), default=1) < 0:
             return True
         value = op.operands[0]

@@ -39,7 +39,7 @@ def FusionPass : MpsPass<"mps-fusion", "stablehlo.fusion:fuse"> {
     Option<"tidy", "tidy", "bool", "true", "Canonicalise the result too">,
     Option<"secondStage", "second-stage", "bool", "true",
            "Then apply the patterns of benefit 0, which match parts or results of the others">,
-    Option<"layers", "layers", "bool", "false",
+    Option<"fold", "fold", "bool", "false",
            "Rewrite a layer that repeats once, and copy the result. Hits count it once">
   ];
 }

@@ -8,7 +8,7 @@ from ....dialects import mlx
 from ....dialects.array import Array
 from ....errors import UnsupportedError
 from ....ir import dtypes
-from ....ir.ops import attr, body
+from ....ir.ops import LAYER_MARKER, attr, attributes, body
 from ....ir.types import type_of
 from ..driver import apply_elementwise, lowers
 from .elementwise.conversions import converted
@@ -19,6 +19,13 @@ _SEVERAL_DEVICES = "it spans several devices; lower the function for one, withou
 @lowers("stablehlo.optimization_barrier", broadcasts=True)
 def optimization_barrier(op: ir.OpView, *operands: Array) -> Sequence[Array]:
     return operands
+
+
+@lowers(LAYER_MARKER)
+def layer_marker(op: ir.OpView, *operands: Array) -> Sequence[Array]:
+    """It stays, until the layers are copied out."""
+    types, values = [result.type for result in op.results], [x.value for x in operands]
+    return list(map(Array, ir.Operation.create(op.name, types, values, attributes(op)).results))
 
 
 @lowers("stablehlo.get_dimension_size", broadcasts=True)

@@ -9,22 +9,16 @@ from ....rewrite.driver import Pattern, apply_patterns
 from ....rewrite.report import Report
 from ...patterns import patterns_in
 from ..full_precision import note_full_precision
-from ..layers import once_for_each_stack
+from ..layers import rewrite_folded
 from ..simplify import canonicalize
 from ..symbolic import name_sizes_if_possible
 from .notes import kernel_notes
 
 
-def fuse(
-    module: ir.Module, report: Report, *, tidy: bool, second_stage: bool, layers: bool
-) -> None:
+def fuse(module: ir.Module, report: Report, *, tidy: bool, second_stage: bool, fold: bool) -> None:
     patterns = [p for p in patterns_in("fusion") if second_stage or p.benefit > 0]
     rewrite = functools.partial(fuse_with, module, patterns, report, tidy=tidy)
-    # Remarks and bisection need every rewrite to happen.
-    if layers and not report.explain and report.rewrite_limit is None:
-        name_sizes_if_possible(module, report)
-        once_for_each_stack(module, report, rewrite)
-    else:
+    if not (fold and rewrite_folded(module, report, rewrite, dialect="mps.")):
         rewrite()
 
 

@@ -4,49 +4,72 @@ from collections.abc import Callable
 
 from jaxlib.mlir import ir
 
-from ....ir.ops import body, entry_function, functions, is_public
-from ....ir.symbolic import has_symbols
+from .... import settings
+from ....ir.context import working_on
+from ....ir.ops import attributes, body, entry_function, functions, is_public
 from ....rewrite.report import Report
 from ..inline import inline
+from ..specialize import has_dynamic_shapes
 from . import finding
 from .folding import Folded
 from .listing import Listing
 
-# An encoder and a decoder, say, and the stages of an optimiser.
+# Each may find a stack: an encoder and a decoder, say, and the stages of an optimiser.
 _ATTEMPTS = 5
 
 
-def once_for_each_stack(module: ir.Module, report: Report, rewrite: Callable[[], object]) -> None:
+def rewrite_folded(
+    module: ir.Module, report: Report, rewrite: Callable[[], object], *, dialect: str = ""
+) -> bool:
     """Calls `rewrite` on the module with its stacks of layers folded, and unfolds them.
 
-    If a fusion would have crossed the edge of a layer, it starts again on the module as it was.
+    A folded layer must come out with the ops that a real one has, or at least those of `dialect`.
+    If not, something would have crossed its edges: the module is put back, and the answer is False.
     """
+    with working_on(module):
+        original, folded = _fold(module, report) if _may_fold(module, report) else (None, [])
+    rewrite()
+    if original is None:
+        return True
+    with working_on(module):
+        block = body(entry_function(module))
+        is_unfolded = all(each.unfold(block, dialect) for each in reversed(folded))
+        if not is_unfolded:
+            _restore(module, original)
+        original.erase()
+    return is_unfolded
+
+
+def _may_fold(module: ir.Module, report: Report) -> bool:
+    """Not for anyone who watches the rewrites, or the module between them."""
+    if report.explain or report.observers or report.rewrite_limit is not None:
+        return False
     public = [function for function in functions(module).values() if is_public(function)]
-    if has_symbols(module) or [len(function.regions[0].blocks) for function in public] != [1]:
-        rewrite()
-        return
-    original, folded = None, list[Folded]()
-    block = body(public[0])
+    is_one_block = [len(function.regions[0].blocks) for function in public] == [1]
+    return is_one_block and not settings.dump_directory() and not has_dynamic_shapes(module)
+
+
+def _fold(module: ir.Module, report: Report) -> tuple[ir.OpView | None, list[Folded]]:
+    """Also gives a copy of the module from before its first stack was folded."""
+    original, folded, block = None, [], body(entry_function(module))
     for attempt in range(_ATTEMPTS):
         if attempt == 1:
             # It is quicker once most layers are gone, and shows what calls have hidden.
             inline(module, report)
-        is_long = len(block.operations) > finding.FEWEST_SAVED_OPS
+        # With a stack gone, only another of some size is worth the search.
+        is_long = len(block.operations) > finding.FEWEST_SAVED_OPS + sum(f.size for f in folded)
         if is_long and (stack := finding.find_stack(listing := Listing(block))):
             original = original or module.operation.clone(ip=False)
             folded.append(Folded(listing, stack, str(attempt)))
         elif attempt or len(functions(module)) == 1:
             break
-    rewrite()
-    if original is None:
-        return
-    block = body(entry_function(module))
-    is_unfolded = all(each.unfold(block) for each in reversed(folded))
-    if not is_unfolded:
-        for op in list(module.body.operations):
-            op.erase()
-        for op in list(body(original).operations):
-            module.body.append(op)
-    original.erase()
-    if not is_unfolded:
-        rewrite()
+    return original, folded
+
+
+def _restore(module: ir.Module, original: ir.OpView) -> None:
+    for op in list(module.body.operations):
+        op.erase()
+    for op in list(body(original).operations):
+        module.body.append(op)
+    for name in attributes(module.operation).keys() - attributes(original).keys():
+        del module.operation.attributes[name]

@@ -6,8 +6,11 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from jaxlib.mlir import ir
 
 from ....analysis.repeats import Repeat, repeats
+from ....ir import dtypes
+from ....ir.types import NotAStaticTensorError, type_of
 from .listing import Listing
 
 # The first two layers stay, so that the third has something to be compared with.
@@ -180,4 +183,17 @@ def _wired(listing: Listing, whole: list[Part]) -> Stack | None:
         if (exposed[values].any(0) & ~is_carried[values].any(0)).any():
             return None
         wiring.outputs = np.flatnonzero(escapes[values].any(0)).tolist()
-    return Stack(whole, wirings, outside.tolist())
+    crossing = [column[0] for wiring in wirings for column in wiring.parameters.values()]
+    crossing += [
+        values[0, at] for values, w in zip(results, wirings, strict=True) for at in w.outputs
+    ]
+    is_plain = all(_is_plain(listing.values[number]) for number in crossing)
+    return Stack(whole, wirings, outside.tolist()) if is_plain else None
+
+
+def _is_plain(value: ir.Value) -> bool:
+    """A marker cannot pass on tokens, tuples, or the types that the lowering stores as others."""
+    try:
+        return type_of(value).dtype in dtypes.MLX_DTYPES
+    except NotAStaticTensorError:
+        return False

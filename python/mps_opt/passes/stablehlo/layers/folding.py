@@ -12,11 +12,12 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
-from ....ir.ops import operations
+from ....analysis.loops import may_have_effects
+from ....dialects.access import SPECS
+from ....ir.constants import CONSTANT_OPS
+from ....ir.ops import LAYER_MARKER, operations
 from .finding import KEPT, Column, Part, Stack, Wiring
 from .listing import Listing, outer_uses
-
-_MARKER = "layers.marker"
 
 
 class _Sources:
@@ -62,6 +63,8 @@ class Folded:
 
     def __init__(self, listing: Listing, stack: Stack, name: str) -> None:
         self._name, self._parts = name, list[_FoldedPart]()
+        # How many of its ops are left.
+        self.size = (KEPT + 1) * sum(part.length for part in stack.parts)
         folded = [part.of_layers(KEPT, len(part.starts)) for part in stack.parts]
         inside = {value for part in folded for value in part.results(listing).ravel().tolist()}
         parameters: dict[Column, ir.Value] = {}
@@ -96,7 +99,7 @@ class Folded:
             key = {"key": ir.StringAttr.get(f"{self._name} {len(self._parts)} {role}")}
             types, operands = [values[n].type for n in gives], [values[n] for n in reads]
             place = ir.InsertionPoint(listing.ops[at])
-            return ir.Operation.create(_MARKER, types, operands, key, ip=place)
+            return ir.Operation.create(LAYER_MARKER, types, operands, key, ip=place)
 
         values, first = listing.values, part.starts[0]
         new = [c for c in dict.fromkeys(wiring.parameters.values()) if c not in parameters]
@@ -105,13 +108,14 @@ class Folded:
         given = [value for column in outputs for value in column if value in needed]
 
         witness = whole.starts[:KEPT].max()
-        mark("witness", witness, [], [])
-        mark("witnessed", witness + part.length, [], [])
+        opening = mark("witness", witness, [], [])
+        closing = mark("witnessed", witness + part.length, [], [])
         begin = mark("begin", part.starts.min(), inputs, [column[0] for column in new])
         end = mark("end", part.starts.max() + part.length, [c[0] for c in outputs], given)
-        for op in (values[n].owner for n in inputs if listing.definers[n] < 0):
-            if type(op) is not ir.Block and begin.is_before_in_block(op):
-                op.move_before(begin)
+        for op in listing.slices:
+            for front, back in ((opening, closing), (begin, end)):
+                if front.is_before_in_block(op) and op.is_before_in_block(back):
+                    op.move_before(front)
 
         parameters.update(zip(new, begin.results, strict=True))
         results.update(zip(given, end.results, strict=True))
@@ -122,22 +126,27 @@ class Folded:
         order = range(len(part.starts))[:: 1 if first < part.starts[1] else -1]
         self._parts.append(_FoldedPart(order, inputs, new, outputs, given, _Sources(listing, part)))
 
-    def unfold(self, block: ir.Block) -> bool:
-        """Declines if the folded layer lacks a fusion that the witness, in its real place, has."""
+    def unfold(self, block: ir.Block, dialect: str) -> bool:
+        """Declines if the folded layer has other ops than the witness has in its real place."""
         ops = list(block.operations)
-        places = {op.attributes["key"].value: at for at, op in enumerate(ops) if op.name == _MARKER}
+        places = {
+            op.attributes["key"].value: at for at, op in enumerate(ops) if op.name == LAYER_MARKER
+        }
 
         def stretches(first: str, last: str) -> list[list[ir.OpView]]:
             names = [f"{self._name} {index}" for index in range(len(self._parts))]
             return [ops[places[f"{n} {first}"] : places[f"{n} {last}"] + 1] for n in names]
 
         witnesses, layers = stretches("witness", "witnessed"), stretches("begin", "end")
-        if any(_fusions(a) - _fusions(b) for a, b in zip(witnesses, layers, strict=True)):
+        if (own := _own_ops(layers)) is None:
             return False
+        for witness, ops in zip(witnesses, own, strict=True):
+            if _census(witness[1:-1], dialect) != _census(ops, dialect):
+                return False
         values: dict[int, ir.Value] = {}
         copies: list[dict[ir.Value, ir.Value]] = [{} for _ in self._parts[0].order]
-        for part, stretch in zip(self._parts, layers, strict=True):
-            _copy_out(part, stretch, values, copies)
+        for part, (begin, *_, end), ops in zip(self._parts, layers, own, strict=True):
+            _copy_out(part, begin, ops, end, values, copies)
         # A later part may have read an earlier one's marker.
         for part, (begin, *_, end) in zip(self._parts[::-1], layers[::-1], strict=True):
             for result, number in zip(end.results, part.given, strict=True):
@@ -152,23 +161,47 @@ class Folded:
         return True
 
 
-def _fusions(ops: list[ir.OpView]) -> Counter[Hashable]:
+def _own_ops(stretches: list[list[ir.OpView]]) -> list[list[ir.OpView]] | None:
+    """The ops of each part that every layer needs a copy of. Those that all share move in front.
+
+    None if a pass has moved a reader of their values out from between the markers.
+    """
+    varying: set[ir.Value] = set()
+    own, reads = list[list[ir.OpView]](), 0
+    for begin, *ops, end in stretches:
+        varying.update(begin.results)
+        own.append([])
+        for op in ops:
+            count = sum(user.operands[n] in varying for user, n in outer_uses(op))
+            spec = SPECS.get(op.name)
+            if count or (may_have_effects(op) if spec is None else not spec.pure):
+                own[-1].append(op)
+                varying.update(op.results)
+            else:
+                op.move_before(begin)
+            reads += count
+        reads += sum(value in varying for value in end.operands)
+    return own if reads == sum(1 for value in varying for _ in value.uses) else None
+
+
+def _census(ops: list[ir.OpView], dialect: str) -> Counter[Hashable]:
     everything = [*ops, *(inner for op in ops if len(op.regions) for inner in operations(op))]
     return Counter(
         (op.name, *(x.type for x in op.operands), *op.attributes.items())
         for op in everything
-        if op.name.startswith("mps.")
+        if op.name.startswith(dialect) and op.name not in CONSTANT_OPS
     )
 
 
 def _copy_out(
     part: _FoldedPart,
-    stretch: list[ir.OpView],
+    begin: ir.OpView,
+    ops: list[ir.OpView],
+    end: ir.OpView,
     values: dict[int, ir.Value],
     copies: list[dict[ir.Value, ir.Value]],
 ) -> None:
     """`copies` says what stands for each value of layer 0 in each layer."""
-    begin, *ops, end = stretch
     values.update(zip(part.inputs, begin.operands, strict=True))
     parameters, outputs = list(begin.results), list(end.operands)
     plan = [

@@ -6,6 +6,7 @@ from collections.abc import Hashable
 import numpy as np
 from jaxlib.mlir import ir
 
+from ....ir.constants import CONSTANT_OPS
 from ....ir.ops import blocks, operations
 
 
@@ -17,30 +18,44 @@ class Listing:
     """
 
     def __init__(self, block: ir.Block) -> None:
-        self.ops: list[ir.OpView] = []
+        self.ops: list[ir.Operation] = []
         # Layers that take their weights from one stacked array each slice it elsewhere.
-        self.slices: list[ir.OpView] = []
-        for op in block.operations:
-            is_input = op.name == "stablehlo.slice" and type(op.operands[0].owner) is ir.Block
-            (self.slices if is_input else self.ops).append(op)
-        self.values: list[ir.Value] = [*block.arguments, *(op.result for op in self.slices)]
+        self.slices: list[ir.Operation] = []
         self.looks: list[int] = []
         known: dict[Hashable, int] = {}
         read: list[ir.Value] = []
-        first_read, first_result = [0], [len(self.values)]
-        for op in self.ops:
-            operands, results = op.operands, op.results
+        given: list[ir.Value] = []
+        first_read, first_result = [0], [0]
+
+        # This runs on every op of a large module. Views and iterators would double its time.
+        def visit(op: ir.Operation) -> ir.WalkResult:
+            name, operands, results = op.name, op.operands, op.results
+            if name == "func.func":
+                return ir.WalkResult.ADVANCE
+            if name == "stablehlo.slice" and type(operands[0].owner) is ir.Block:
+                self.slices.append(op)
+                return skip
+            own = [results[0]] if len(results) == 1 else list(results)
             if len(op.regions):
                 look, uses = _with_regions(op)
-                read += [user.operands[position] for user, position in uses]
+                read.extend([user.operands[position] for user, position in uses])
             else:
-                look = _look(op, operands, results)
-                read += operands
+                look = _look(op, name, len(operands), own)
+                read.extend([operands[n] for n in range(len(operands))])
+            self.ops.append(op)
             self.looks.append(known.setdefault(look, len(known)))
-            self.values += results
+            given.extend(own)
             first_read.append(len(read))
-            first_result.append(len(self.values))
-        self.first_read, self.first_result = np.array(first_read), np.array(first_result)
+            first_result.append(len(given))
+            return skip
+
+        skip = ir.WalkResult.SKIP
+        block.owner.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
+        self.values: list[ir.Value] = [*block.arguments, *(op.result for op in self.slices), *given]
+        self.first_read, self.first_result = (
+            np.array(first_read),
+            np.array(first_result) + len(self.values) - len(given),
+        )
         self._read = read
 
     @functools.cached_property
@@ -64,15 +79,16 @@ def outer_uses(op: ir.OpView) -> list[tuple[ir.OpView, int]]:
     return _with_regions(op)[1] if len(op.regions) else [(op, n) for n in range(len(op.operands))]
 
 
-def _look(op: ir.OpView, operands: ir.OpOperandList, results: ir.OpResultList) -> Hashable:
-    name, count = op.name, len(results)
-    types = results[0].type if count == 1 else tuple(results.types)
+def _look(op: ir.Operation, name: str, operands: int, results: list[ir.Value]) -> Hashable:
+    types = results[0].type if len(results) == 1 else tuple(y.type for y in results)
     attributes = op.attributes
     if not len(attributes):
-        return name, types, len(operands)
-    if name.endswith(".constant") and isinstance(types.element_type, ir.ComplexType):
+        return name, types, operands
+    if name not in CONSTANT_OPS:
+        return name, types, operands, *attributes.items()
+    if isinstance(results[0].type.element_type, ir.ComplexType):
         return op.get_asm(use_local_scope=True).partition("=")[2]  # The bindings can only print it.
-    return name, types, len(operands), *attributes.items()
+    return name, attributes["value"]
 
 
 def _with_regions(op: ir.OpView) -> tuple[Hashable, list[tuple[ir.OpView, int]]]:
@@ -86,6 +102,6 @@ def _with_regions(op: ir.OpView) -> tuple[Hashable, list[tuple[ir.OpView, int]]]
         operands = each.operands
         wiring = [numbers.get(value) for value in operands]
         sizes = [(len(block.arguments), len(block.operations)) for block in blocks(each)]
-        look += [_look(each, operands, each.results), *wiring, *sizes]
+        look += [_look(each, each.name, len(wiring), list(each.results)), *wiring, *sizes]
         uses += [(each, position) for position, number in enumerate(wiring) if number is None]
     return tuple(look), uses
