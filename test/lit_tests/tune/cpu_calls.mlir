@@ -3,8 +3,9 @@
 
 // GPU-NOT: {{mlx.partition|mlx.take|mlx.matmul|mlx.square}}
 
+// The product of a 16-bit addmm is not rounded before the sum.
 // CHECK-LABEL: @addmm
-// CHECK: mlx.matmul{{.*}}bf16
+// CHECK: mlx.addmm{{.*}}bf16
 // CHECK: mlx.addmm{{.*}}f32
 func.func @addmm(%h: tensor<2x2xbf16>, %f: tensor<2x2xf32>) -> (tensor<2x2xbf16>, tensor<2x2xf32>) {
   %a = "mlx.addmm"(%h, %h, %h) : (tensor<2x2xbf16>, tensor<2x2xbf16>, tensor<2x2xbf16>) -> tensor<2x2xbf16>

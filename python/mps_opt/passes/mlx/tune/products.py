@@ -11,13 +11,6 @@ from ...lower.ops.experts import clipped, group_of_each
 _MOST_ROWS_OF_A_TILE = 128
 
 
-def split_narrow_addmm(op: ir.OpView) -> Array | None:
-    """As fast on the CPU, and it rounds where the program did."""
-    c, a, b = Array.operands(op)
-    is_plain = attr(op, "alpha", 1) == attr(op, "beta", 1) == 1
-    return a @ b + c if is_plain and a.dtype.itemsize < 4 else None
-
-
 def take_few_experts(op: ir.OpView) -> Array | None:
     """A few 16-bit matrices are less to move than all of them in float32."""
     product = producer(op.operands[0], "mlx.gather_mm")

@@ -3,10 +3,6 @@
 include "Passes/Tuning/Base.td"
 
 let benefit = 90 in {
-  def SplitNarrowAddmm : Tunes<"split_narrow_addmm", TuneCpu, "products", ["addmm"]> {
-    let summary = "Write a 16-bit addmm as a product and a sum";
-  }
-
   def TakeFewExperts : Tunes<"take_few_experts", TuneCpu, "products", ["astype"]> {
     let summary = "Take the few 16-bit matrices that rows choose, rather than widen them all";
   }
