@@ -152,7 +152,8 @@ std::optional<std::vector<Reference>> launch(const Program& program,
     return interruptible([&] {
       py::list arrays = build_graph();
       release_arguments();
-      arrays.append(python_side().attr("start")(arrays));
+      py::object marker = python_side().attr("start")(arrays);
+      if (!marker.is_none()) arrays.append(marker);
       std::vector<Reference> results;
       results.reserve(arrays.size());
       for (py::handle array : arrays) results.emplace_back(array.inc_ref().ptr());

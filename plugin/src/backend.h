@@ -62,7 +62,7 @@ Program deserialize(std::string_view bytes);
 
 // Builds the graph of the results, calls `release_arguments`, and starts the computation. MLX
 // reuses the memory of any argument that has lost its last owner by then.
-// The results are followed by a marker, which is computed once they all are.
+// Results that are still pending are followed by a marker, which is computed once they all are.
 // Returns nothing if the user interrupts. The interrupt is raised again once JAX has returned.
 std::optional<std::vector<Reference>> launch(const Program& program,
                                              const std::vector<const Reference*>& arguments,

@@ -90,15 +90,23 @@ void execute(Execute& call) {
   }
   const bool arguments_are_computed =
       std::all_of(held.begin(), held.end(), [](const auto& array) { return array->finished(); });
+  std::vector<std::weak_ptr<Array>> unconfirmed;
+  if (!arguments_are_computed) unconfirmed.assign(held.begin(), held.end());
   auto results = backend::launch(compiled.program, values, arguments_are_computed, [&] {
     for (Buffer* buffer : donated) buffer->drop_array();
     held.clear();
   });
-  if (results && results->size() != outputs.size() + 1) {
+  const bool is_pending = !results || results->size() != outputs.size();
+  if (results && results->size() != outputs.size() + is_pending) {
     throw Error{abi::Status::Internal, "the program returned the wrong number of results"};
   }
 
-  const std::shared_ptr<Launch> launch = Launch::record(compiled.brevity, arguments_are_computed);
+  // The host has read the arguments. Noting that spares the next call a wait.
+  for (const auto& argument : unconfirmed) {
+    if (const auto array = argument.lock(); array && !is_pending) array->wait();
+  }
+  const std::shared_ptr<Launch> launch =
+      is_pending ? Launch::record(compiled.brevity, arguments_are_computed) : nullptr;
   for (size_t i = 0; i < outputs.size(); ++i) {
     // An interrupted call succeeds with failed results, so that KeyboardInterrupt is all it raises.
     auto array = results ? std::make_shared<Array>(std::move((*results)[i]), launch)
@@ -106,7 +114,8 @@ void execute(Execute& call) {
                                Error{abi::Status::Cancelled, "the computation was interrupted"});
     call.outputs[0][i] = new Buffer(outputs[i].shape, *compiled.memories[i], std::move(array));
   }
-  if (call.done) call.done[0] = results ? new Event(std::move(results->back()), launch) : new Event;
+  if (!call.done) return;
+  call.done[0] = results && is_pending ? new Event(std::move(results->back()), launch) : new Event;
 }
 
 abi::Text name(Executable& e) { return abi::span_of(e.compiled->program.name); }

@@ -30,6 +30,7 @@ def test_a_chain_draws_the_bits_of_the_cpu_backend(emitted):
     ours, theirs = on_both(chain, np.uint32(7))
     np.testing.assert_array_equal(ours, theirs)
     assert ours.device.platform == "mlx" and "_host[" in emitted[-1]
+    assert jax.jit(chain)(np.uint32(8)).is_ready()
 
 
 def test_complex128_stays_on_the_platform_between_calls():

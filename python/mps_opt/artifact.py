@@ -18,6 +18,8 @@ class HostProgram(NamedTuple):
     text: str
     source: str | None
     reason: str
+    # Whether MLX has nothing else to compute.
+    is_all: bool
 
 
 class Artifact(NamedTuple):

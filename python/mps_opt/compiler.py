@@ -272,9 +272,11 @@ def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact
         for op in operations(module.operation)
         if op.name == "mlx.host_callback"
     }
+    names = {op.name for op in operations(entry_function(module))}
+    is_all = names <= {"mlx.host_call", "mlx.array", "func.return"}
     host_programs = {
         name_of_region(op): HostProgram(
-            attr(op, "program"), describe(op.location), attr(op, "reason")
+            attr(op, "program"), describe(op.location), attr(op, "reason"), is_all
         )
         for op in operations(module.operation)
         if op.name == "mlx.host_call"

@@ -20,8 +20,14 @@ _nothing = mx.array(False)
 wait_alone = mx.eval
 
 
-def start(arrays: list[mx.array]) -> mx.array:
+class Computed(list[mx.array]):
+    """Results that need neither a start nor a wait."""
+
+
+def start(arrays: list[mx.array]) -> mx.array | None:
     """Returns a view, which costs no kernel, and which MLX takes for done once all of them are."""
+    if type(arrays) is Computed:
+        return None
     with turn:
         marker = _nothing.reshape(1)
         mx.async_eval([marker, *arrays])

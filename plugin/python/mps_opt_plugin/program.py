@@ -68,6 +68,9 @@ class Program:
             raise UnsupportedError(f"{self.name} has dynamic shapes")
         self.source = artifact.source
         self._evaluates = any(call in self.source for call in _EVALUATING_CALLS)
+        self._is_on_host = any(region.is_all for region in artifact.host_programs.values())
+        if self._is_on_host:
+            self._slices = []  # Its results are copies.
         self._artifact = artifact
         self._executable: Executable | None = None
 
@@ -92,7 +95,8 @@ class Program:
             # It may run for ever, or call back into JAX, so it cannot keep its turn.
             if not are_computed:
                 evaluation.wait(*arrays)
-            return self._build_graph(arrays)
+            results = self._build_graph(arrays)
+            return evaluation.Computed(results) if self._is_on_host else results
         with evaluation.turn:
             return self._build_graph(arrays)
 
