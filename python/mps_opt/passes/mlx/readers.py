@@ -10,7 +10,7 @@ from ...ir.ops import body, entry_function, walk
 from ...rewrite.report import Report
 from ...targets.selection import lowered_target
 
-_UPDATES = ("mlx.at", "mlx.setitem", "mlx.slice_update")
+_UPDATES = ("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
 
 
 def wait_for_readers(module: ir.Module, report: Report) -> bool:

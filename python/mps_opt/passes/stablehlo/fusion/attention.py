@@ -24,6 +24,7 @@ from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, pro
 from ....rewrite.driver import Decline, require
 from .attention_axes import Roles, assign_roles
 from .exponentials import Softmax, find_softmax
+from .joined import Extra, without_extra_logits
 from .masks import Mask, Zeroing, any_key, build_mask, keeping
 from .scores import Condition, Scores, Step, condition_of, dot_of, selected, trace_scores
 from .screens import may_mix_by_softmax
@@ -68,6 +69,8 @@ def fused_attention(site: Site) -> Tensor | None:
                 continue
             core = weights.softmax
             if (scores := trace_scores(core.logits, core.axes, core.scale)) is None:
+                if mix.runs_over(core.axes) and (fused := _with_extra_logits(site, weights, v)):
+                    return fused
                 continue
             if not mix.runs_over(core.axes) and not feeds_only(scores.dot.result.value, site.op):
                 continue  # The gradient of v.
@@ -75,6 +78,15 @@ def fused_attention(site: Site) -> Tensor | None:
                 mix.runs_over(core.axes), "the softmax is not over the axis that mixes the values"
             )
             return _fuse(site, scores, weights, v)
+    return None
+
+
+def _with_extra_logits(site: Site, weights: Weights, v: Term) -> Tensor | None:
+    if weights.conditions or weights.factors != Product():
+        return None
+    for core, values, extra in without_extra_logits(weights.softmax, v):
+        if (scores := trace_scores(core.logits, core.axes)) is not None:
+            return _fuse(site, scores, Weights(core, Product()), values, extra)
     return None
 
 
@@ -129,7 +141,9 @@ def _with_sink(term: Term) -> Softmax | None:
     return Softmax(Term(scores, [*before, keys, *after]), keys, core.costly, sink=sunk)
 
 
-def _fuse(site: Site, scores: Scores, weights: Weights, v: Term) -> Tensor:
+def _fuse(
+    site: Site, scores: Scores, weights: Weights, v: Term, extra: Extra | None = None
+) -> Tensor:
     core, q, k = weights.softmax, scores.q, scores.k
     require(all(x.dtype in FUSED_DTYPES for x in (q, k, v)), "q, k or v is not a float")
     require(
@@ -141,23 +155,31 @@ def _fuse(site: Site, scores: Scores, weights: Weights, v: Term) -> Tensor:
         "the scores are computed once, outside the loop that uses them",
     )
     roles = assign_roles(site, scores, v, core.axes, core.sink)
+    if extra is not None:
+        rows = [*roles.batch, *roles.heads, *roles.queries, *extra.axes]
+        require(extra.logits.varies_only_along(rows), "a sink varies along the values' features")
     on_q, on_k = Adjustments(), Adjustments()
     for factor in scores.factors.factors:
         _side(factor.term, roles, on_q, on_k, "the scale").factors.factors.append(factor)
     on_rows, on_v, zeroing = _place_adjustments(weights, scores, roles)
 
     require(is_moderate(scores.scale), "the scale is so far from 1 that q·k could overflow")
-    mask = build_mask(scores.steps, roles.scores, zeroing)
+    if extra is None:
+        mask = build_mask(scores.steps, roles.scores, zeroing)
+    else:
+        mask = extra.mask(scores.steps, roles.scores)
     dtype = _kernel_dtype(promote(site.dtype, v.dtype), scores, core, mask, on_v)
     visible = slice(mask.visible_keys)
     queries = on_q.apply(q.tensor(roles.q, dtype), roles.q).astype(dtype)
     if mask.live_rows is not None:
         queries = hlo.select(mask.live_rows, queries, 0)
     drops_empty_rows = zeroing and zeroing.selects and mask.share is None
+    keys = on_k.apply(k.tensor(roles.k, dtype), roles.k).astype(dtype).along(2, visible)
+    of_v = roles.v if extra is None else roles._replace(keys=extra.joined).v
     result = mps.fused_attention(
         queries,
-        on_k.apply(k.tensor(roles.k, dtype), roles.k).astype(dtype).along(2, visible),
-        on_v.apply(v.tensor(roles.v, dtype), roles.v).astype(dtype).along(2, visible),
+        keys if extra is None else extra.keys(keys),
+        on_v.apply(v.tensor(of_v, dtype), of_v).astype(dtype).along(2, visible),
         mask.tensor,
         None if core.sink is None else core.sink.tensor([roles.heads], dtype),
         scale=scores.scale,

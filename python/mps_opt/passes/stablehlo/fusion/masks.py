@@ -226,6 +226,11 @@ def _zeroed_bias(steps: list[Step], layout: Layout, dtype: np.dtype, zeroing: Ze
     return mask
 
 
+def bias_of(steps: list[Step], layout: Layout) -> Mask:
+    """The steps as one bias, even where a flag or a boolean would say them."""
+    return _additive(steps, layout, promote(*(step.dtype for step in steps)))
+
+
 def _additive(steps: list[Step], layout: Layout, dtype: np.dtype) -> Mask:
     """One bias: what the steps make of a score of zero."""
     bias: Tensor | None = None

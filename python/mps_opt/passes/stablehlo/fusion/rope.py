@@ -121,7 +121,8 @@ def _rotation(value: ir.Value, dims: Layout, pair: Axis, dtype: np.dtype) -> Ten
         return None
     if not (first.a and first.b and second.a and second.b):
         raise Decline(
-            "the sines and cosines come from elsewhere, and the kernel needs their positions"
+            "the sines and cosines come from elsewhere, and the kernel needs their positions; "
+            "close over the tables, or compute them here from the positions, and do not pass them"
         )
     is_rotation = is_multiple(first.a, second.b, 1, axes) and is_multiple(
         first.b, second.a, -1, axes

@@ -17,6 +17,9 @@ def FuseAttention : Fuses<"fused_attention", "attention", Products # ["dot_gener
     probabilities that are zeroed by the mask or scaled along one side. A constant mask that is
     causal or a window becomes a flag, and trailing keys that it always hides are dropped.
 
+    Logits that are joined to the scores before the softmax, such as those of sink embeddings,
+    become a bias on keys of zeros.
+
     Declines soft caps, dropout, a fill that is not a constant, and scores or probabilities that
     are used elsewhere.
   }];
