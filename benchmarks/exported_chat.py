@@ -208,7 +208,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         config, params, tokens = TINY, smollm2.random_params(TINY, jnp.bfloat16), [1, 5, 2, 8]
     else:
         config, params = smollm2.load(dtype=jnp.bfloat16)
-        tokens = hub.read_tokenizer(smollm2.SOURCE).encode(TEXT).ids
+        tokens = _encoded(TEXT)
     text = np.array([tokens], np.int32)
     for precision in options.precisions:
         bits = PRECISIONS[precision]
@@ -234,6 +234,13 @@ def main(argv: Sequence[str] | None = None) -> int:
                     print(f"{name}: logits off by {error:.4f}, KL divergence {divergence:.4f}")
     print(*(f"Missed: {each}" for each in missed if not options.tiny), sep="\n")
     return 0
+
+
+def _encoded(text: str) -> list[int]:
+    """mlx-lm brings an older `tokenizers` than the examples use."""
+    from tokenizers import Tokenizer
+
+    return Tokenizer.from_file(hub.fetch(smollm2.SOURCE, "tokenizer.json")).encode(text).ids
 
 
 def _exact_logits(config: smollm2.Config, params: Any, text: np.ndarray) -> np.ndarray:

@@ -1,6 +1,8 @@
 """`mps_opt.quantize`: packed weights act as their arrays, and stay packed."""
 
 import gc
+import runpy
+from unittest import mock
 
 import flax.linen as nn
 import jax
@@ -78,6 +80,31 @@ def test_products_unpack_nothing(name, closed_over):
     jitted = mps_opt.jit((lambda x: fn(packed, x)) if closed_over else fn, target="metal")
     assert_close(jitted(*arguments), jax.jit(fn)(as_mlx_reads_it(weights), X))
     assert "dequantize" not in jitted.lower(*arguments).source
+
+
+def test_experts_are_sorted_when_the_tokens_turn_out_many(tmp_path):
+    stack = jnp.asarray(STACK)
+
+    def experts(x, chosen, stack=stack):
+        hidden = jax.nn.gelu(jnp.einsum("tk,tenk->ten", x, stack[chosen]))
+        return jnp.einsum("ten,tekn->tek", hidden, stack[chosen])
+
+    (tokens,) = jax.export.symbolic_shape("tokens")
+    shapes = jax.ShapeDtypeStruct((tokens, 64), "f"), jax.ShapeDtypeStruct((tokens, 2), "i")
+    mps_opt.export(experts, *shapes, path=tmp_path, target="metal", quantize={})
+    port = runpy.run_path(str(tmp_path / "model.py"))
+    for tokens, is_sorted in (1, False), (31, False), (32, True):
+        x, chosen = normal(tokens, 64), integers(0, 4, tokens, 2)
+        with mock.patch.object(mx, "gather_qmm", wraps=mx.gather_qmm) as product:
+            mx.disable_compile()
+            try:
+                got = port["experts"](mx.array(x), mx.array(chosen))
+            finally:
+                mx.enable_compile()
+        assert [c.kwargs.get("sorted_indices", False) for c in product.mock_calls] == [
+            is_sorted
+        ] * 2
+        assert_close(got, jax.jit(experts)(x, chosen, as_mlx_reads_it(STACK)))
 
 
 @pytest.mark.parametrize("target", ["cpu", "metal"])

@@ -119,6 +119,7 @@ TRANSFORM_OPS: dict[str, TransformOpSpec] = {
     'transform.apply_patterns.mps.softmax': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.softmax_gradient': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.softplus': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
+    'transform.apply_patterns.mps.sort_routed_rows': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.sorted_end': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.static_dynamic_slice': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.static_gather': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),

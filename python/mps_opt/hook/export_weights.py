@@ -154,6 +154,11 @@ def layer_candidates(lowered: Sequence[Lowered], excluded: Collection[str]) -> l
             for place, name in [*enumerate(parts), *[(-1, bias)] * (bias is not None)]:
                 owners[str(name)].add((parts[0], place))
     refused.update(name for name, its in owners.items() if len(its) > 1 or _NOT_LEARNT.search(name))
+    # A table that a program has quantised for itself has its scales looked up beside it.
+    looked_up = (
+        name for name, uses in found.items() if any(u.role.kind == "embedding" for u in uses)
+    )
+    refused.update(name for name in looked_up if name.endswith(("scale", "scales")))
     agreed = (_agreed(uses, refused) for uses in found.values())
     return [each for each in agreed if each is not None and refused.isdisjoint(each.parts)]
 

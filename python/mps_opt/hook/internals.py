@@ -15,7 +15,7 @@ from jax._src.core import trace_state_clean
 
 # Under `keep_unused` this weak cache holds its own key, and with it the module, for good.
 from jax._src.interpreters.pxla import _dce_jaxpr
-from jax._src.lax.lax import _convert_element_type
+from jax._src.lax.lax import _convert_element_type, composite_p
 
 # What `jax.clear_caches()` clears.
 from jax._src.util import register_cache
@@ -40,9 +40,29 @@ def common_rule(primitive: Any) -> Any:
     return jax._src.interpreters.mlir._lowerings[primitive].rule
 
 
+def _composite_with_sizes(context: Any, *operands: Any, **parameters: Any) -> Any:
+    sizes = context.dim_var_values
+    return common_rule(composite_p)(context, *sizes, *operands, **parameters)
+
+
+# Older versions of JAX give the symbolic sizes to a composite's function, but not to the composite.
+_REPAIRED_RULES = (
+    {}
+    if "dim_var_values" in common_rule(composite_p).__code__.co_names
+    else {composite_p: _composite_with_sizes}
+)
+
+
+def export_for_cpu(jitted: Any, unchecked: Any) -> Any:
+    rules: Any = tuple(_REPAIRED_RULES.items()) or None
+    return jax.export.export(
+        jitted, platforms=["cpu"], disabled_checks=unchecked, _override_lowering_rules=rules
+    )
+
+
 def lower_for_cpu(stage: Any, rules: dict[Any, Any]) -> Any:
     """Lowers with these rules for these primitives. Registering one would change XLA's too."""
-    pairs: Any = tuple(rules.items())
+    pairs: Any = tuple((_REPAIRED_RULES | rules).items())
     parameters = jax.interpreters.mlir.LoweringParameters(override_lowering_rules=pairs)
     lowered = stage.lower(lowering_platforms=("cpu",), _private_parameters=parameters)
     _dce_jaxpr.evict_weakref(stage.jaxpr)  # type: ignore[attr-defined]

@@ -28,7 +28,7 @@ from .arguments import (
 )
 from .captured import captured_paths, identity, parameter_names
 from .context import tracing_for_mlx
-from .internals import host_of, lower_for_cpu
+from .internals import export_for_cpu, host_of, lower_for_cpu
 from .packed import PARTS, unpacked
 from .pivots import lower_permutation
 
@@ -263,7 +263,7 @@ def _exported(jitted: Any, types: Sequence[Any], lowered: ir.Module) -> ir.Modul
     unchecked = list(map(jax.export.DisabledSafetyCheck.custom_call, sorted(targets)))
     token = _lowering_for_mlx.set(True)
     try:
-        exported = jax.export.export(jitted, platforms=["cpu"], disabled_checks=unchecked)(*types)
+        exported = export_for_cpu(jitted, unchecked)(*types)
     finally:
         _lowering_for_mlx.reset(token)
     return read_module(exported)

@@ -1,3 +1,4 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import lax
@@ -16,6 +17,26 @@ def routed(x, stack, chosen):
 
 def gathered(name, program, chosen=CHOSEN, **options):
     return Case(name, program, (X, STACK, chosen), **(options or GATHERED))
+
+
+def block(x, stack, chosen, biases):
+    """Three products on one routing, with a bias for each expert and one for all."""
+    gate, up = routed(x, stack, chosen) + biases[chosen], routed(x, stack.mT, chosen) + biases[0]
+    return jnp.einsum("tkh,tkhd->tkd", jax.nn.silu(gate) * up * x[:, None], stack[::-1][chosen])
+
+
+def also_returned(x, stack, chosen):
+    hidden = jnp.tanh(routed(x, stack, chosen))
+    return jnp.einsum("tkh,tkhd->tkd", hidden, (-stack)[chosen]), hidden
+
+
+def rerouted(x, stack, chosen):
+    return jnp.einsum("tkh,tkhd->tkd", routed(x, stack, chosen), stack[chosen[:, ::-1]])
+
+
+def many(name, program, sorts, *others):
+    arguments = normal(32, 8), STACK / 4, integers(-2, 9, 32, 2), *others
+    return Case(name, program, arguments, calls={"mlx.argsort": 2 * sorts})
 
 
 def ragged(name, rows, sizes):
@@ -43,6 +64,12 @@ CASES = [
         lambda x, w, i: jnp.einsum("hd,tkdh->tkh", x, w[i]),
         fused={"mps.gather_matmul": 0},
     ),
+    many("sorted_once", block, 1, X),
+    many("sorted_and_returned", also_returned, 1),
+    many("sorted_twice", rerouted, 2),
+    many("sorted_by_slot", lambda x, w, i: jnp.einsum("kd,tkdh->tkh", x[:2], w[i]), 1),
+    many("sorted_one_row", lambda x, w, i: jnp.einsum("d,tkdh->tkh", x[0], w[i]), 1),
+    many("too_few_to_sort", lambda x, w, i: routed(x[1:], w, i[1:]), 0),
     *in_each_float("ragged", lax.ragged_dot, X, STACK[:3], np.int32([3, 0, 5]), **RAGGED),
     ragged("tiles", 40, [1, 0, 23, 16]),
     ragged("tiles_one_group", 41, [0, 41, 0]),

@@ -95,7 +95,9 @@ class Classes:
     def _class(self, key: str, statements: list[str]) -> str:
         if (known := self._names.get(tuple(statements))) is not None:
             return known
-        base = identifier(_stem(key), "part").title().replace("_", "")
+        base = "".join(
+            map(str.capitalize, identifier(key.rstrip("0123456789_"), "part").split("_"))
+        )
         base = f"{base}Part" if base in _TAKEN or len(base) == 1 else base
         name = self._names[tuple(statements)] = self._free(base)
         self.definitions[name] = "\n".join([texts.SUBMODULE.format(name=name), *statements])

@@ -171,6 +171,10 @@ def _whole_rows(gather: Term) -> tuple[int, int] | None:
 def _ungathered(term: Term) -> Term:
     """Sees a gather that repeats each group's row, `scales[arange(k) // size]`, as a broadcast."""
     source = term.args[0] if term.name == "convert" and dtypes.is_float(term.dtype) else term
+    if source.name == "select":
+        # With one group, only the gather's test of its indices is left.
+        inside = evaluate(source.args[0].value, 1 << 20, tables=True)
+        return source.args[1] if inside is not None and inside.all() else term
     if source.name not in ("gather", "mps.gather") or len(source.dims) != 2:
         return term
     if (axes := _whole_rows(source)) is None:
