@@ -1,4 +1,4 @@
-"""How the calls that only `mx.vjp` reaches are written."""
+"""How the calls of a backward pass are written."""
 
 from typing import Any
 
@@ -21,7 +21,7 @@ def _call(function: str, primals: list[Code], cotangents: list[Code], *others: s
 
 _ATTENTION_GRADIENTS = '''
 def _attention_gradients(q, k, v, cotangent, **options):
-    """The gradients of attention at q, k and v. Only a GPU computes 16-bit ones in float32."""
+    """The gradients at q, k and v. Only a GPU computes 16-bit ones in float32."""
     wide = q.dtype if mx.default_device() == mx.gpu else mx.float32
 
     def attend(*arrays):
@@ -37,6 +37,12 @@ def attention(
     op: ir.OpView, q: Code, k: Code, v: Code, cotangent: Code, output: Code | None, **named: Any
 ) -> str:
     return f"_attention_gradients({q}, {k}, {v}, {cotangent}, {attention_keywords(**named)})"
+
+
+@prints("mlx.depends")
+def depends(op: ir.OpView, x: Code, dependencies: list[Code]) -> str:
+    """It takes no stream."""
+    return f"mx.depends({x}, {list_of(dependencies)})"
 
 
 @prints("mlx.vjp.cross_entropy", helper=_GRADIENTS)

@@ -217,7 +217,7 @@ def rope(
 
 _ATTENTION_FOR_GRADIENT = '''
 def _attention_for_gradient(q, k, v, **options):
-    """Attention as `mx.vjp` calls it, so that `mx.compile` shares it with its gradient."""
+    """Attention as `mx.vjp` calls it, which `mx.compile` shares with the gradient."""
     attend = mx.fast.scaled_dot_product_attention
     return mx.vjp(lambda *xs: attend(*xs, **options), [q, k, v], [q])[0][0]
 '''

@@ -17,6 +17,7 @@ include "Passes/Fusion/Reductions.td"
 
 include "Passes/Fusion/Indexing.td"
 include "Passes/Simplify/Slices.td"
+include "Passes/Simplify/Residuals.td"
 
 include "Passes/Fusion/Layers.td"
 include "Passes/Fusion/PyTorch.td"

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from jaxlib.mlir import ir
 
 from ....analysis import loops
+from ....analysis.scans import Rows, Scan
 from ....dialects import mlx
 from ....dialects.array import Array
 from ....ir import dtypes
 from ....ir.ops import body, users
 from ....ir.types import TensorType, type_of
 from ..driver import lower_block, lowered, lowers
-from ..scans import Rows, Scan
 
 
 @lowers("stablehlo.while")

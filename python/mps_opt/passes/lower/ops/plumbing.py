@@ -8,7 +8,7 @@ from ....dialects import mlx
 from ....dialects.array import Array
 from ....errors import UnsupportedError
 from ....ir import dtypes
-from ....ir.ops import LAYER_MARKER, attr, attributes, body
+from ....ir.ops import LAYER_MARKER, attr, attributes, body, producer
 from ....ir.types import type_of
 from ..driver import apply_elementwise, lowers
 from .elementwise.conversions import converted
@@ -18,7 +18,17 @@ _SEVERAL_DEVICES = "it spans several devices; lower the function for one, withou
 
 @lowers("stablehlo.optimization_barrier", broadcasts=True)
 def optimization_barrier(op: ir.OpView, *operands: Array) -> Sequence[Array]:
-    return operands
+    """Each result is a new array, ready only once all operands are. So a checkpointed layer is not
+    merged with its forward pass, and waits for its cotangent.
+    """
+    # A float64 array would have to wait on the CPU stream.
+    held = [x for x in operands if x.dtype != dtypes.F64 and x.known is None]
+    computed = [x for x in held if producer(x.value) is not None]
+
+    def after_the_others(x: Array) -> Array:
+        return mlx.depends(x, [other for other in computed if other is not x] or [x])
+
+    return [after_the_others(x) if any(x is each for each in held) else x for x in operands]
 
 
 @lowers(LAYER_MARKER)

@@ -154,7 +154,7 @@ def _fuse(
         not _repeats_in_a_loop(site.op, scores.dot.result.op),
         "the scores are computed once, outside the loop that uses them",
     )
-    roles = assign_roles(site, scores, v, core.axes, core.sink)
+    roles = assign_roles(site.axes, scores, v.axes, core.axes, core.sink)
     if extra is not None:
         rows = [*roles.batch, *roles.heads, *roles.queries, *extra.axes]
         require(extra.logits.varies_only_along(rows), "a sink varies along the values' features")

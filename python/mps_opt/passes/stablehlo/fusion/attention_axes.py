@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from ....ir.sizes import proven, typical
 from ....matching.axes import Axis, Dim, among, extent, flatten, leaves, without
-from ....matching.view import Site, Term
+from ....matching.view import Term
 from .scores import Scores
 
 # Metal's one-token kernel serves a few query heads per key head.
@@ -46,14 +46,17 @@ class Roles(NamedTuple):
         return [self.batch, self.heads, self.queries, self.value_features]
 
 
-def assign_roles(site: Site, scores: Scores, v: Term, keys: Dim, sink: Term | None) -> Roles:
-    """Any choice between batch and heads, or groups and queries, is right. Some copy less."""
+def assign_roles(result: Dim, scores: Scores, values: Dim, keys: Dim, sink: Term | None) -> Roles:
+    """Any choice between batch and heads, or groups and queries, is right. Some copy less.
+
+    `result` and `values` are the axes of the attention's result and of v.
+    """
     masked = leaves(axis for step in scores.steps for axis in step.term.axes)
     sunk = sink.axes if sink else ()
     scaled = leaves(axis for term, _ in scores.factors.factors for axis in term.axes)
-    value_features = without(site.axes, {*scores.q.axes, *scores.k.axes, *masked, *sunk, *scaled})
-    rows = without(site.axes, value_features)
-    shared = among(dict.fromkeys([*scores.k.axes, *v.axes]), rows)
+    value_features = without(result, {*scores.q.axes, *scores.k.axes, *masked, *sunk, *scaled})
+    rows = without(result, value_features)
+    shared = among(dict.fromkeys([*scores.k.axes, *values]), rows)
     own = without(rows, shared)
 
     queries = _query_axes(scores, without(own, sunk), shared, masked)

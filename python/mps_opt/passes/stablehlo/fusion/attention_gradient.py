@@ -15,7 +15,7 @@ from jaxlib.mlir import ir
 from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
-from ....ir.ops import producer, users
+from ....ir.ops import is_unused, producer, users
 from ....ir.types import Typed, type_of
 from ....matching.algebra import both_orders, scaled
 from ....matching.axes import (
@@ -89,7 +89,8 @@ def _fuse_around(source: ir.OpView, root: ir.OpView) -> bool:
     shape, dtype = type_of(source.result)
     if dtype not in FUSED_DTYPES or 0 in shape or source.operation.block != root.operation.block:
         return False
-    dots = [op for op in flow_from(source.result).readers if op.name == _DOT]
+    readers = flow_from(source.result).readers
+    dots = [op for op in readers if op.name == _DOT and not is_unused(_tail(op)[-1])]
     # The work is done once, at the last of the dots.
     if root not in dots or any(op != root and not _precedes(op, root) for op in dots):
         return False
@@ -138,7 +139,9 @@ def _tail(dot: ir.OpView) -> list[ir.OpView]:
             number = Term(others[0], new_dims(type_of(others[0]).shape)).scalar if others else None
             if not number or not math.isfinite(number):
                 break
-        elif name not in ("convert", "negate", "reduce", "reshape", "transpose"):
+        elif name not in (*TRANSPARENT, "negate", "reduce"):
+            break
+        if name == "broadcast_in_dim" and Typed(op.result).size > Typed(ops[-1].result).size:
             break
         if len(op.results) != 1 or type_of(op.result).dtype not in FUSED_DTYPES:
             break
@@ -331,8 +334,7 @@ def _replace(
     result_axes = tuple(dict.fromkeys([*g.axes, *without(core.term.axes, keys), *leaves(features)]))
     # A gradient that is wanted for each head of a group needs keys of its own for each.
     shared = [*(v.axes if v else ()), *(axis for end in ends if end.index for axis in end.axes)]
-    result, values = (Term(core.term.value, [axes]) for axes in (result_axes, leaves(shared)))
-    roles = assign_roles(result, scores, values, keys, None)  # type: ignore[arg-type]
+    roles = assign_roles(result_axes, scores, leaves(shared), keys, None)
     require(set(roles.value_features) == set(leaves(features)), "the scores are a broadcast")
     dtype = promote(*(x.dtype for x in inputs), *(type_of(end.op.result).dtype for end in ends))
     with ir.InsertionPoint(first):

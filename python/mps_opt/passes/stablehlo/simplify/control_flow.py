@@ -37,7 +37,7 @@ def _inputs(op: ir.OpView) -> Iterator[ir.Value]:
         yield from operands(inner)
 
 
-def _carrying(loop: ir.OpView, kept: Sequence[int], dead: Container[int] = ()) -> list[Tensor]:
+def carrying(loop: ir.OpView, kept: Sequence[int], dead: Container[int] = ()) -> list[Tensor]:
     """The loop's results from a new one with only the `kept` carries.
 
     The other carries stay at their initial values. `dead` has the positions of body ops to drop.
@@ -66,7 +66,7 @@ def _carrying(loop: ir.OpView, kept: Sequence[int], dead: Container[int] = ()) -
 
 def invariant_carries(loop: ir.OpView) -> list[Tensor] | None:
     kept = [index for index in range(len(loop.operands)) if not loops.is_invariant(loop, index)]
-    return _carrying(loop, kept) if len(kept) < len(loop.operands) else None
+    return carrying(loop, kept) if len(kept) < len(loop.operands) else None
 
 
 def dead_carries(loop: ir.OpView) -> list[Tensor] | None:
@@ -91,7 +91,7 @@ def dead_carries(loop: ir.OpView) -> list[Tensor] | None:
             pending += _inputs(op)
     # An op's hash changes with its operands, so `live` is of no use once they are replaced.
     dead = {position for position, op in enumerate(ops) if op not in live}
-    return _carrying(loop, sorted(kept), dead) if len(kept) < len(loop.results) else None
+    return carrying(loop, sorted(kept), dead) if len(kept) < len(loop.results) else None
 
 
 def hoist_invariants(loop: ir.OpView, *, elements: int) -> list[Tensor] | None:
@@ -105,7 +105,7 @@ def hoist_invariants(loop: ir.OpView, *, elements: int) -> list[Tensor] | None:
                 hoisted = True
             else:
                 varying.update(op.results)
-    return _carrying(loop, range(len(carried))) if hoisted else None
+    return carrying(loop, range(len(carried))) if hoisted else None
 
 
 def _is_cheap_to_keep(op: ir.OpView, elements: int) -> bool:

@@ -5,7 +5,7 @@ def : Simplification<"invariant_carries", Canonical, "control_flow", ["while"]> 
   let benefit = 4;
 }
 
-def : Simplification<"dead_carries", Simplify, "control_flow", ["while"]> {
+def : Simplification<"dead_carries", Canonical, "control_flow", ["while"]> {
   let summary = "A loop stops carrying a value that no result, test or effect depends on";
   let benefit = 3;
 }

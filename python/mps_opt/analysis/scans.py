@@ -16,6 +16,11 @@ from ...ir.sizes import Size, proven
 from ...ir.spans import Span
 from ...ir.types import type_of
 from .driver import range_of
+from ..ir import dtypes
+from ..ir.ops import body, producer, users
+from ..ir.types import type_of
+from . import loops
+from .ranges import Ranges, dtype_range
 
 _MAX_DEPTH = 12
 _INDEX_ARITHMETIC = {
@@ -33,7 +38,7 @@ class Rows(NamedTuple):
 
 class Scan:
     def __init__(self, loop: ir.OpView, steps: int | None) -> None:
-        self._loop, self._steps = loop, steps or 0
+        self._loop, self._steps, self._ranges = loop, steps or 0, Ranges()
         self.reads: list[Rows] = []
         # By the position of the carry that they fill.
         self.writes: dict[int, Rows] = {}
@@ -95,7 +100,7 @@ class Scan:
         if op is None:
             return None
         if op.name == "stablehlo.select":
-            side = range_of(op.operands[0]).only
+            side = self._ranges.of(op.operands[0]).only
             return None if side is None else self._progression(op.operands[2 - side], depth - 1)
         match op.name, [self._progression(x, depth - 1) for x in op.operands]:
             case "stablehlo.convert", [same]:

@@ -1,0 +1,171 @@
+"""--mlx-schedule: orders a training step so that it holds less memory.
+
+MLX evaluates breadth first from the results, and so leaves until last whatever only they need: each
+weight's gradient, which keeps its layer's activations alive, and then each update, which keeps the
+gradient alive. JAX's own order has the gradient beside its layer. This pass keeps it there with
+`mx.depends`, and moves up the update of each donated array.
+"""
+
+import functools
+from collections import defaultdict
+from collections.abc import Iterator
+
+from jaxlib.mlir import ir
+
+from ...dialects import mlx
+from ...dialects.access import SPECS
+from ...dialects.array import Array
+from ...ir import dtypes
+from ...ir.ops import attr, body, entry_function, operands, producer, terminator, walk
+from ...ir.symbolic import has_symbols
+from ...rewrite.report import Report
+from ...targets.cost import cost_of
+from ...targets.selection import lowered_target
+
+_PRODUCTS = frozenset(
+    f"mlx.{name}"
+    for name in ("addmm", "conv_general", "gather_mm", "matmul", "quantized_matmul", "segmented_mm")
+)
+_DONATED = ("jax.buffer_donor", "tf.aliasing_output")
+# MLX computes a value in time by itself if one of the next few products reads it.
+_NEAR = (1 << 12) - 1
+_FEWEST_LOOSE_ENDS = 3
+_SMALLEST_GAIN = 1 << 16
+
+
+def schedule(module: ir.Module, report: Report) -> bool:
+    if lowered_target(module) is None or has_symbols(module):
+        return False
+    step = _Step(entry_function(module))
+    waits = step.loose_ends()
+    if sum(producer(x, *_PRODUCTS) is not None for xs in waits.values() for x in xs) < _FEWEST_LOOSE_ENDS:
+        return False
+    before = cost_of(module).peak_bytes
+    for number, update in step.updates():
+        waits[number].append(update)
+    added = [step.wait(number, waits[number]) for number in sorted(waits)]
+    if before - cost_of(module).peak_bytes < _SMALLEST_GAIN:
+        for op in filter(None, added):
+            op.result.replace_all_uses_with(op.operands[0])
+            op.erase()
+    return True
+
+
+def _inputs(op: ir.OpView) -> list[ir.Value]:
+    return [x for each in (op, *(walk(op) if len(op.regions) else ())) for x in each.operands]
+
+
+class _Step:
+    """A function's ops, and its products by number. A set of products is the bits of an integer."""
+
+    def __init__(self, function: ir.OpView) -> None:
+        self._function, block = function, body(function)
+        self._ops = list(block.operations)[:-1]
+        self._products = [op for op in self._ops if op.name in _PRODUCTS]
+        numbers = {op.result: number for number, op in enumerate(self._products)}
+        # The products that each value is computed from, and those that are computed from it.
+        self._after: dict[ir.Value, int] = defaultdict(int)
+        self._before: dict[ir.Value, int] = defaultdict(int)
+        inputs = list(map(_inputs, self._ops))
+        own = [1 << numbers[op.result] if op.name in _PRODUCTS else 0 for op in self._ops]
+        for op, read, bits in zip(self._ops, inputs, own, strict=True):
+            for x in read:
+                bits |= self._after[x]
+            self._after.update(dict.fromkeys(op.results, bits))
+        for op, read, bits in zip(self._ops[::-1], inputs[::-1], own[::-1], strict=True):
+            for result in op.results:
+                bits |= self._before[result]
+            for x in read:
+                self._before[x] |= bits
+
+    def loose_ends(self) -> dict[int, list[ir.Value]]:
+        """For each product, the earlier results that would otherwise be put off for long."""
+        waits: dict[int, list[ir.Value]] = defaultdict(list)
+        number = 0
+        for op in self._ops:
+            number += op.name in _PRODUCTS
+            if number < len(self._products) and _frees_memory(op):
+                is_near = any(self._before[x] >> number & _NEAR for x in op.results)
+                if not is_near and Array(op.results[0]).dtype != dtypes.F64:
+                    waits[number].append(op.results[0])
+        return waits
+
+    def updates(self) -> Iterator[tuple[int, ir.Value]]:
+        """Each result that overwrites donated arrays, and the first product that can wait for it."""
+        block = body(self._function)
+        marks = zip(block.arguments, attr(self._function, "arg_attrs", ()), strict=False)
+        donated = {x for x, named in marks if any(key in named for key in _DONATED)}
+        for result in dict.fromkeys(operands(terminator(block))):
+            op = producer(result)
+            if op is None or not self._after[result] or len(list(result.uses)) > 1:
+                continue
+            overwritten = donated.intersection(_elementwise_sources(result))
+            if overwritten and Array(result).dtype != dtypes.F64:
+                # One more, so that the last product to read the old array has finished.
+                readers = max(map(self._last_reader, overwritten))
+                number = max(self._after[result].bit_length(), readers) + 1
+                if number < len(self._products):
+                    yield number, result
+
+    def _last_reader(self, value: ir.Value) -> int:
+        """How many products there are up to the last one that reads `value`, or a view of it."""
+        last = 0
+        for use in value.uses:
+            op = use.owner
+            if op.name in _PRODUCTS:
+                last = max(last, self._after[op.result].bit_length())
+            elif op.name in SPECS and (SPECS[op.name].is_view or op.name == "mlx.astype"):
+                last = max(last, self._last_reader(op.result))
+            elif len(op.results) and (later := self._before[op.results[0]]):
+                last = max(last, (later & -later).bit_length())
+        return last
+
+    def wait(self, number: int, values: list[ir.Value]) -> ir.OpView | None:
+        product = self._products[number]
+        ready = [x for x in values if _move_before(x, product)]
+        # An activation, since what is done to a weight may yet be prepared or shared.
+        index = max(range(len(product.operands)), key=lambda i: self._after[product.operands[i]])
+        x = Array(product.operands[index])
+        if not ready or x.dtype == dtypes.F64 or not self._after[x.value]:
+            return None
+        with ir.InsertionPoint(product), product.location:
+            product.operands[index] = mlx.depends(x, list(map(Array, ready))).value
+        return product.operands[index].owner
+
+
+def _frees_memory(op: ir.OpView) -> bool:
+    """Whether the op is a product, a gradient's kernel, or a reduction such as a bias's gradient."""
+    if op.name in _PRODUCTS or op.name.startswith("mlx.vjp."):
+        return True
+    spec = SPECS.get(op.name)
+    is_reduction = spec is not None and spec.rule in ("reduce", "widening_reduce")
+    return is_reduction and Array(op.operands[0]).size >= 1024 and Array(op.result).ndim > 0
+
+
+def _elementwise_sources(value: ir.Value) -> set[ir.Value]:
+    size, found, pending = Array(value).size, {value}, [value]
+    for current in pending:
+        op = producer(current)
+        if op is not None and op.name in SPECS and SPECS[op.name].is_elementwise:
+            pending += [x for x in op.operands if x not in found and Array(x).size == size]
+            found.update(op.operands)
+    return found
+
+
+def _move_before(value: ir.Value, later: ir.OpView) -> bool:
+    """Moves up what `value` needs, unless that has an effect or a region."""
+    moved, pending = {}, [value]
+    for current in pending:
+        op = producer(current)
+        if op is not None and op.results[0] not in moved and not op.operation.is_before_in_block(later.operation):
+            if op == later or op.name in _PRODUCTS or not SPECS[op.name].pure or len(op.regions):
+                return False
+            moved[op.results[0]] = op
+            pending += op.operands
+    for op in sorted(moved.values(), key=functools.cmp_to_key(_compare)):
+        op.move_before(later)
+    return True
+
+
+def _compare(first: ir.OpView, second: ir.OpView) -> int:
+    return -1 if first.operation.is_before_in_block(second.operation) else 1
