@@ -5,18 +5,21 @@ Hand-written MLX has no IR for the cost model to read. The model is tested again
 
 import contextlib
 import copy
+import functools
 import io
 import os
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
 import jax
 import mlx.core as mx
 
-from mps_opt.targets.fast_kernels import attention_kernel_miss
+from mps_opt.ir import dtypes
+from mps_opt.targets.fast_kernels import attention_kernel
+from mps_opt.targets.records import METAL
 
 from .workload import Run
 
@@ -31,7 +34,7 @@ VIEWS = frozenset(
 # On a GPU these first launch a kernel that computes an offset, or that fills the result.
 TWO_KERNELS = frozenset({"DynamicSlice", "DynamicSliceUpdate", "Pad"})
 
-_ATTENTION = mx.fast.scaled_dot_product_attention
+_FAST = ("cross_entropy", "layer_norm", "rms_norm", "rope", "scaled_dot_product_attention")
 
 
 def primitives(run: Run, *, fused: bool, differentiates: bool) -> Counter[str]:
@@ -40,24 +43,7 @@ def primitives(run: Run, *, fused: bool, differentiates: bool) -> Counter[str]:
     `run` must be new, or MLX would replay a graph that it traced earlier. Nothing is evaluated, so
     `run` is of no use afterwards.
     """
-    awaited: list[mx.array] = []
-
-    def await_later(*trees: Any) -> None:
-        awaited.extend(map(copy.copy, _arrays_in(trees)))  # Donation empties the handle itself.
-
-    with contextlib.ExitStack() as stack:
-        for name in ("eval", "async_eval"):
-            stack.enter_context(mock.patch.object(mx, name, await_later))
-        # The CPU build spells these out, where Metal has one kernel for each.
-        for name in ("layer_norm", "rms_norm", "rope"):
-            stack.enter_context(mock.patch.object(mx.fast, name, _one_kernel))
-        if not differentiates:
-            stack.enter_context(mock.patch.object(mx.fast, _ATTENTION.__name__, _attention))
-        # And the runtime splits a GELU's kernel on the CPU only.
-        stack.enter_context(mock.patch("mps_opt.runtime.tiering._tanh", mx.tanh))
-        if not fused:
-            stack.enter_context(_without_compile())
-        await_later(run())
+    awaited = lazy_results(run, _one_kernel, fused=fused, differentiates=differentiates)
     graph = io.StringIO()
     mx.export_to_dot(graph, *awaited)
     names = re.findall(r'label ="(\w+)"', graph.getvalue())
@@ -65,7 +51,40 @@ def primitives(run: Run, *, fused: bool, differentiates: bool) -> Counter[str]:
     return Counter(name for name in names if name not in VIEWS)
 
 
-def _arrays_in(tree: Any) -> list[mx.array]:
+def lazy_results(
+    run: Run, stand_in: Callable[..., mx.array], *, fused: bool, differentiates: bool
+) -> list[mx.array]:
+    """All that `run` would evaluate.
+
+    The CPU build spells the `mx.fast` calls out. Those with a Metal kernel go to `stand_in`,
+    with the function first.
+    """
+    awaited: list[mx.array] = []
+
+    def await_later(*trees: Any) -> None:
+        awaited.extend(map(copy.copy, arrays_in(trees)))  # Donation empties the handle itself.
+
+    def as_on_metal(function: Any, *args: Any, **options: Any) -> mx.array:
+        is_attention = function.__name__ == "scaled_dot_product_attention"
+        if is_attention and not _has_kernel(*args, differentiates=differentiates, **options):
+            return function(*args, **options)
+        return stand_in(function, *args, **options)
+
+    with contextlib.ExitStack() as stack:
+        for name in ("eval", "async_eval"):
+            stack.enter_context(mock.patch.object(mx, name, await_later))
+        for name in _FAST:
+            replacement = functools.partial(as_on_metal, getattr(mx.fast, name))
+            stack.enter_context(mock.patch.object(mx.fast, name, replacement))
+        # And the runtime splits a GELU's kernel on the CPU only.
+        stack.enter_context(mock.patch("mps_opt.runtime.tiering._tanh", mx.tanh))
+        if not fused:
+            stack.enter_context(_without_compile())
+        await_later(run())
+    return awaited
+
+
+def arrays_in(tree: Any) -> list[mx.array]:
     return [x for x in jax.tree.leaves(_plain(tree)) if isinstance(x, mx.array)]
 
 
@@ -76,24 +95,28 @@ def _plain(tree: Any) -> Any:
     return [*map(_plain, tree)] if isinstance(tree, list | tuple) else tree
 
 
-def _attention(q: mx.array, k: mx.array, v: mx.array, **options: Any) -> mx.array:
-    """Metal too spells out the shapes that it has no kernel for."""
-    is_spelled_out = attention_kernel_miss(q.shape, k.shape, v.shape)
-    return (_ATTENTION if is_spelled_out else _one_kernel)(q, k, v, **options)
+def _has_kernel(
+    q: mx.array, k: mx.array, v: mx.array, *, differentiates: bool, mask: Any = None, **_: Any
+) -> bool:
+    """MLX differentiates the unfused form unless it has a kernel for the backward pass too."""
+    kernels = METAL.attention_gradient_kernels if differentiates else METAL.attention_kernels
+    shapes = q.shape, k.shape, v.shape
+    return bool(attention_kernel(kernels, *shapes, dtypes.F32, has_mask=isinstance(mask, mx.array)))
 
 
-def _one_kernel(*args: Any, **kwargs: Any) -> mx.array:
-    """A single primitive of the first argument's type. So is its gradient."""
+def _one_kernel(function: Any, *args: Any, **kwargs: Any) -> mx.array:
+    """A single primitive. So is its gradient."""
+    is_loss = function.__name__ == "cross_entropy"
 
     @mx.custom_function
     def kernel(first: mx.array, *others: mx.array) -> mx.array:
-        return mx.depends(first, list(others))
+        return mx.depends(first[..., :1].squeeze(-1) if is_loss else first, [first, *others])
 
     @kernel.vjp
     def gradients(primals: Any, cotangent: mx.array, _: mx.array) -> Any:
         return mx.depends(primals if isinstance(primals, mx.array) else list(primals), [cotangent])
 
-    return kernel(*_arrays_in([args, kwargs]))
+    return kernel(*arrays_in([args, kwargs]))
 
 
 @contextlib.contextmanager

@@ -20,7 +20,7 @@ class Workload(NamedTuple):
     by_hand: Callable[[], Run]
     # Figures are given for one of this many steps of a run.
     steps: int = 1
-    # Whether MLX differentiates the hand-written code, which keeps its attention unfused.
+    # Whether MLX differentiates the hand-written code, so that attention needs a second kernel.
     differentiates: bool = False
 
 

@@ -5,10 +5,10 @@ from functools import partial
 from typing import NamedTuple
 
 from ..workload import Workload
-from . import experts, language, lstm, resnet, transformer
+from . import experts, language, lstm, resnet, steps, transformer
 
 # The most time that ours may take, over that of hand-written MLX.
-TRANSFORMER_INFERENCE, OTHER = 1.0, 1.15
+TRANSFORMER_INFERENCE, TRAINING_STEP, OTHER = 1.0, 1.0, 1.15
 
 
 class Entry(NamedTuple):
@@ -26,4 +26,9 @@ WORKLOADS = {
     "training": Entry(transformer.training, OTHER),
     "lstm": Entry(lstm.lstm, OTHER),
     "experts": Entry(experts.experts, OTHER),
+    "llama-step": Entry(partial(steps.llama, False), TRAINING_STEP),
+    "checkpointed-step": Entry(partial(steps.llama, True), TRAINING_STEP),
+    "lora-step": Entry(steps.lora, TRAINING_STEP),
+    "resnet-step": Entry(steps.resnet_step, TRAINING_STEP),
+    "experts-step": Entry(steps.experts_step, TRAINING_STEP),
 }

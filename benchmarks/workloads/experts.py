@@ -44,7 +44,7 @@ class HandExperts(nn.Module):
 
     def __call__(self, x: mx.array) -> mx.array:
         logits = x @ self.router.T
-        chosen = mx.argpartition(-logits, CHOSEN - 1, axis=-1)[:, :CHOSEN]
+        chosen = mx.stop_gradient(mx.argpartition(-logits, CHOSEN - 1, axis=-1)[:, :CHOSEN])
         shares = mx.softmax(mx.take_along_axis(logits, chosen, axis=-1), axis=-1)
         order = mx.argsort(chosen.flatten())
         rows, experts = x[order // CHOSEN][:, None], chosen.flatten()[order]

@@ -26,12 +26,13 @@ RESNET_18 = ((64, 1), (64, 1), (128, 2), (128, 1), (256, 2), (256, 1), (512, 2),
 
 class ResNet(flax.Module):
     plan: Plan
+    is_training: bool = False
 
     @flax.compact
     def __call__(self, x: jax.Array) -> jax.Array:
         def convolve(name: str, x: jax.Array, channels: int, size: int, stride: int) -> jax.Array:
             x = flax.Conv(channels, (size, size), stride, size // 2, use_bias=False, name=name)(x)
-            return flax.BatchNorm(use_running_average=True, name=f"{name}_norm")(x)
+            return flax.BatchNorm(use_running_average=not self.is_training, name=f"{name}_norm")(x)
 
         x = flax.relu(convolve("stem", x, self.plan[0][0], 7, 2))
         x = flax.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1)))

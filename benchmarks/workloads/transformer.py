@@ -7,13 +7,10 @@ import flax.linen as flax
 import jax
 import mlx.core as mx
 import mlx.nn as nn
-import mlx.optimizers
 import numpy as np
 import optax
-from examples.backends import Backend
 
 from ..workload import (
-    Run,
     Workload,
     compiled_inference,
     inference,
@@ -21,9 +18,9 @@ from ..workload import (
     random_variables,
     with_weights,
 )
+from .steps import adamw_step, of_module
 
 EPS = 1e-6
-LEARNING_RATE, WEIGHT_DECAY = 1e-4, 0.01
 
 
 class Layer(flax.Module):
@@ -112,55 +109,15 @@ def training(tiny: bool) -> Workload:
     tokens = _padded_tokens(model, *((2, 6) if tiny else (8, 64)))
     labels = np.roll(tokens, 1, axis=1)
     variables = random_variables(model, tokens)
-    adamw = optax.adamw(LEARNING_RATE, weight_decay=WEIGHT_DECAY)
 
-    def step(state: Any, tokens: jax.Array, labels: jax.Array) -> Any:
-        def loss_of(variables: Any) -> jax.Array:
-            logits = model.apply(variables, tokens)
-            return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
+    def loss_of(variables: Any, tokens: jax.Array, labels: jax.Array) -> jax.Array:
+        logits = model.apply(variables, tokens)
+        return optax.softmax_cross_entropy_with_integer_labels(logits, labels).mean()
 
-        variables, moments = state
-        loss, gradients = jax.value_and_grad(loss_of)(variables)
-        updates, moments = adamw.update(gradients, moments, variables)
-        return (optax.apply_updates(variables, updates), moments), loss
-
-    def in_jax(backend: Backend) -> Run:
-        advance = backend.jit(step, donate_argnums=0)
-        empty = jax.eval_shape(adamw.init, variables)
-        moments = jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), empty)
-        state, *batch = backend.place(((variables, moments), tokens, labels))
-
-        def run() -> Any:
-            nonlocal state
-            state, loss = advance(state, *batch)
-            mx.eval(state, loss)
-            return loss
-
-        return run
-
-    def by_hand() -> Run:
-        module = HandEncoder(model, variables["params"])
-        optimizer = mlx.optimizers.AdamW(
-            LEARNING_RATE, weight_decay=WEIGHT_DECAY, bias_correction=True
-        )
-        optimizer.init(module.trainable_parameters())
-        state, batch = [module.state, optimizer.state], (mx.array(tokens), mx.array(labels))
-        mx.eval(state)
-
-        def loss_of(tokens: mx.array, labels: mx.array) -> mx.array:
-            return nn.losses.cross_entropy(module(tokens), labels, reduction="mean")
-
-        @functools.partial(mx.compile, inputs=state, outputs=state)
-        def advance(tokens: mx.array, labels: mx.array) -> mx.array:
-            loss, gradients = nn.value_and_grad(module, loss_of)(tokens, labels)
-            optimizer.update(module, gradients)
-            return loss
-
-        def run() -> Any:
-            loss = advance(*batch)
-            mx.eval(state, loss)
-            return loss
-
-        return run
-
-    return Workload(in_jax, by_hand, differentiates=True)
+    loss = functools.partial(nn.losses.cross_entropy, reduction="mean")
+    return adamw_step(
+        variables,
+        (tokens, labels),
+        loss_of,
+        lambda: of_module(HandEncoder(model, variables["params"]), loss),
+    )

@@ -3,7 +3,7 @@
 MLX evaluates breadth first from the results, and so leaves until last whatever only they need: each
 weight's gradient, which keeps its layer's activations alive, and then each update, which keeps the
 gradient alive. JAX's own order has the gradient beside its layer. This pass keeps it there with
-`mx.depends`, and moves up the update of each donated array.
+`mx.depends`, and moves up each update, which overwrites its arrays if they were donated.
 """
 
 import functools
@@ -16,7 +16,7 @@ from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
 from ...ir import dtypes
-from ...ir.ops import attr, body, entry_function, operands, producer, terminator, walk
+from ...ir.ops import body, entry_function, operands, producer, terminator, walk
 from ...ir.symbolic import has_symbols
 from ...rewrite.report import Report
 from ...targets.cost import cost_of
@@ -26,7 +26,6 @@ _PRODUCTS = frozenset(
     f"mlx.{name}"
     for name in ("addmm", "conv_general", "gather_mm", "matmul", "quantized_matmul", "segmented_mm")
 )
-_DONATED = ("jax.buffer_donor", "tf.aliasing_output")
 # MLX computes a value in time by itself if one of the next few products reads it.
 _NEAR = (1 << 12) - 1
 _FEWEST_LOOSE_ENDS = 3
@@ -38,13 +37,19 @@ def schedule(module: ir.Module, report: Report) -> bool:
         return False
     step = _Step(entry_function(module))
     waits = step.loose_ends()
-    if sum(producer(x, *_PRODUCTS) is not None for xs in waits.values() for x in xs) < _FEWEST_LOOSE_ENDS:
+    if (
+        sum(producer(x, *_PRODUCTS) is not None for xs in waits.values() for x in xs)
+        < _FEWEST_LOOSE_ENDS
+    ):
         return False
-    before = cost_of(module).peak_bytes
-    for number, update in step.updates():
+    overwritten: set[ir.Value] = set()
+    for number, update, arguments in step.updates():
         waits[number].append(update)
+        overwritten |= arguments
+    donated = [x in overwritten for x in body(entry_function(module)).arguments]
+    before = cost_of(module, donated).peak_bytes
     added = [step.wait(number, waits[number]) for number in sorted(waits)]
-    if before - cost_of(module).peak_bytes < _SMALLEST_GAIN:
+    if before - cost_of(module, donated).peak_bytes < _SMALLEST_GAIN:
         for op in filter(None, added):
             op.result.replace_all_uses_with(op.operands[0])
             op.erase()
@@ -90,22 +95,21 @@ class _Step:
                     waits[number].append(op.results[0])
         return waits
 
-    def updates(self) -> Iterator[tuple[int, ir.Value]]:
-        """Each result that overwrites donated arrays, and the first product that can wait for it."""
+    def updates(self) -> Iterator[tuple[int, ir.Value, set[ir.Value]]]:
+        """The first product that can wait for each update, the update, and what it replaces."""
         block = body(self._function)
-        marks = zip(block.arguments, attr(self._function, "arg_attrs", ()), strict=False)
-        donated = {x for x, named in marks if any(key in named for key in _DONATED)}
+        arguments = set(block.arguments)
         for result in dict.fromkeys(operands(terminator(block))):
             op = producer(result)
             if op is None or not self._after[result] or len(list(result.uses)) > 1:
                 continue
-            overwritten = donated.intersection(_elementwise_sources(result))
+            overwritten = arguments.intersection(_elementwise_sources(result))
             if overwritten and Array(result).dtype != dtypes.F64:
                 # One more, so that the last product to read the old array has finished.
                 readers = max(map(self._last_reader, overwritten))
                 number = max(self._after[result].bit_length(), readers) + 1
                 if number < len(self._products):
-                    yield number, result
+                    yield number, result, overwritten
 
     def _last_reader(self, value: ir.Value) -> int:
         """How many products there are up to the last one that reads `value`, or a view of it."""
@@ -134,7 +138,7 @@ class _Step:
 
 
 def _frees_memory(op: ir.OpView) -> bool:
-    """Whether the op is a product, a gradient's kernel, or a reduction such as a bias's gradient."""
+    """Whether the op is a product, a gradient's kernel, or a sum such as a bias's gradient."""
     if op.name in _PRODUCTS or op.name.startswith("mlx.vjp."):
         return True
     spec = SPECS.get(op.name)
@@ -157,7 +161,11 @@ def _move_before(value: ir.Value, later: ir.OpView) -> bool:
     moved, pending = {}, [value]
     for current in pending:
         op = producer(current)
-        if op is not None and op.results[0] not in moved and not op.operation.is_before_in_block(later.operation):
+        if (
+            op is not None
+            and op.results[0] not in moved
+            and not op.operation.is_before_in_block(later.operation)
+        ):
             if op == later or op.name in _PRODUCTS or not SPECS[op.name].pure or len(op.regions):
                 return False
             moved[op.results[0]] = op

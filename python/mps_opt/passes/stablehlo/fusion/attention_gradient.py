@@ -31,7 +31,7 @@ from ....matching.axes import (
 )
 from ....matching.contractions import ARITHMETIC, Contractions, ratio, significant
 from ....matching.polynomials import Polynomial, RowSum, TooLargeError
-from ....matching.view import FUSED_DTYPES, Term, promote
+from ....matching.view import FUSED_DTYPES, TRANSPARENT, Term, promote
 from ....rewrite.driver import Decline, require
 from .attention_axes import assign_roles
 from .masks import any_key, build_mask, keeping

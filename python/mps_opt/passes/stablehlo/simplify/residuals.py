@@ -143,7 +143,9 @@ class _Step:
         shape, dtype = Typed(row).type
         start = Tensor(self._read.operands[1])
         starts = [start, *[hlo.constant(0, start.dtype)] * (len(shape) - 1)]
-        x = hlo.create("dynamic_slice", (shape, dtype), [Tensor(stack), *starts], slice_sizes=hlo.ints(shape))
+        x = hlo.create(
+            "dynamic_slice", (shape, dtype), [Tensor(stack), *starts], slice_sizes=hlo.ints(shape)
+        )
         while row != value:
             x, row = _undone(row.owner, x), row.owner.operands[0]
         return x.value
