@@ -11,10 +11,12 @@ from ....dialects.array import Array
 from ....dialects.windows import Window, windows_of
 from ....ir import dtypes
 from ....ir.ops import attr
+from ....ir.sizes import is_symbolic
 from ....ir.types import type_of
 from .. import layout, products, sliding
 from ..driver import current_target, lowers
-from ..patches import PATCH_LIMIT, Convolution, by_patches
+from ..kernel_gradients import Form, by_shifts, cheapest, commuted
+from ..patches import Convolution, by_patches
 
 _NATIVE_TYPES = (dtypes.F16, dtypes.BF16, dtypes.F32)
 
@@ -37,20 +39,27 @@ def convolution(op: ir.OpView, x: Array, kernel: Array) -> Array:
         attr(op, "batch_group_count"),
     )
     working = products.working_type(x.dtype, kernel.dtype, dtype)
-    result = (_native if _suits_mlx(conv, working) else by_patches)(conv, working).astype(dtype)
+    first, *others = _forms(conv, working)
+    result = cheapest([first, *others], conv, working) if others else first(conv, working)
+    result = result.astype(dtype)
     axes = [dims.output_batch_dimension, *dims.output_spatial_dimensions]
     return result.transpose(np.argsort([*axes, dims.output_feature_dimension]).tolist())
 
 
-def _suits_mlx(conv: Convolution, dtype: np.dtype) -> bool:
+def _forms(conv: Convolution, dtype: np.dtype) -> list[Form]:
     groups, rank = conv.feature_groups * conv.batch_groups, len(conv.windows)
-    if dtype not in _NATIVE_TYPES or not 1 <= rank <= (3 if groups == 1 else 2):
-        return False
-    if groups == 1 and all(window == Window() for window in conv.windows):
-        return False
-    # A kernel's gradient has few places and many taps. MLX's own takes it by patches too.
-    is_gradient = conv.x_axes[-1] < conv.x_axes[0] and conv.taps > math.prod(conv.places)
-    return not is_gradient or conv.patch_size > PATCH_LIMIT
+    is_pointwise = groups == 1 and all(window == Window() for window in conv.windows)
+    if dtype not in _NATIVE_TYPES or not rank or is_pointwise:
+        return [by_patches]
+    has_kernel = rank <= (3 if groups == 1 else 2)
+    # A kernel's gradient sums over the images, which come before the channels.
+    is_gradient = conv.x_axes[-1] < conv.x_axes[0] and conv.feature_groups == 1
+    if not is_gradient or is_symbolic((*conv.x.shape, *conv.kernel.shape)):
+        return [_native if has_kernel else by_patches]
+    forms: list[Form] = [by_patches, by_shifts]
+    if groups == 1 and all(window.stride == 1 for window in conv.windows):
+        forms.append(commuted)
+    return [*forms, _native] if has_kernel and conv.taps <= math.prod(conv.places) else forms
 
 
 def _native(conv: Convolution, dtype: np.dtype) -> Array:
@@ -68,6 +77,9 @@ def _native(conv: Convolution, dtype: np.dtype) -> Array:
     _, strides, lows, highs, dilations, base_dilations = zip(*windows, strict=True)
     # cuDNN takes a flipped convolution for an input's gradient, which has no strides.
     flips = target.transposed_convolution_flips and max(base_dilations) > max(strides) == 1
+    # With padding, Metal takes the same kernel either way, and the CPU build then makes no patches.
+    is_depthwise = len(windows) == 1 and 1 < groups == x.shape[-1] and lows[0] > 0
+    flips = flips or (is_depthwise and not target.transposed_convolution_flips)
     kernel = layout.flip(conv.kernel, conv.kernel_axes[1:-1] if flips else [])
     kernel = kernel.astype(dtype).transpose(conv.kernel_axes)
     return mlx.conv_general(
