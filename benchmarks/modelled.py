@@ -66,8 +66,16 @@ def cost_of_run(run: Run, *, differentiates: bool) -> Cost:
     """`run` must be new, and is of no use afterwards."""
     fast: list[Named] = []
     stand_in = functools.partial(_in_float64, fast)
-    # MLX cannot export its gradient. The few small kernels that find the segments go uncounted.
-    with mock.patch.object(mx, "gather_mm", functools.partial(stand_in, mx.gather_mm)):
+    real_gather_mm = mx.gather_mm
+
+    def gather_mm(a: mx.array, b: mx.array, *, rhs_indices: mx.array, **options: Any) -> mx.array:
+        """MLX cannot export its gradient, which finds each matrix's rows like this."""
+        sizes = mx.zeros(b.shape[0], mx.uint32).at[rhs_indices].add(1)
+        segments = mx.concatenate([mx.array([0], mx.uint32), mx.cumsum(sizes)])
+        indices = mx.depends(rhs_indices, [segments]) if differentiates else rhs_indices
+        return stand_in(real_gather_mm, a, b, rhs_indices=indices, **options)
+
+    with mock.patch.object(mx, "gather_mm", gather_mm):
         results = lazy_results(run, stand_in, fused=False, differentiates=differentiates)
     records: list[dict[str, Any]] = []
     mx.export_function(records.append, lambda: results)

@@ -55,6 +55,11 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None,
     return build('mps.fused_attention', Tensor, (q, k, v, mask, sinks, scale, causal, window, masked_rows, narrow_scores, ))[0]
 
 
+def gather_matmul_gradient(a: Tensor, cotangent: Tensor, indices: Tensor, count: int) -> Tensor:
+    'For each of `count` matrices, a^T cotangent over the rows whose index picks it'
+    return build('mps.gather_matmul_gradient', Tensor, (a, cotangent, indices, count, ))[0]
+
+
 def gather_matmul(a: Tensor, b: Tensor, indices: Tensor) -> Tensor:
     'a @ b[indices], without a copy of the matrices'
     return build('mps.gather_matmul', Tensor, (a, b, indices, ))[0]

@@ -233,3 +233,75 @@ for name, activation in ACTIVATIONS.items():
         *(ROWS, OTHER_ROWS, normal(2, 5, 8, seed=2)),
         fused={f"mps.{name[:4]}_gradient": 1, f"mps.{name[:4]}": 1},
     )[:2]
+
+
+def routed(x, stack, chosen):
+    return jnp.einsum("tk,tekn->ten", x, stack[chosen])
+
+
+def counted(x, stack, scores):
+    """The sizes add up to the rows, so none has to be zeroed."""
+    chosen = lax.top_k(scores, 1)[1].ravel()
+    return lax.ragged_dot(x, stack, jnp.bincount(chosen, length=4))
+
+
+def scanned(q, k, v):
+    def layer(x, keys):
+        return jnp.tanh(attention(banded(10, 10))(rms_norm(x, 1.5), *keys)), None
+
+    return lax.scan(layer, q, [jnp.stack([x * n for n in range(1, 6)]) for x in (k, v)])[0]
+
+
+def convolved(strides, padding, layout, **options):
+    return with_gradients(
+        lambda x, w: lax.conv_general_dilated(
+            x, w, strides, padding, dimension_numbers=layout, **options
+        ).sum(0),
+        1,
+    )
+
+
+NHWC = "NHWC", "HWIO", "NHWC"
+CASES += [
+    *(
+        Case(
+            f"routed_{rows}",
+            with_gradients(routed, 0, 1),
+            (normal(rows, 5), normal(4, 5, 6), integers(-5, 5, rows, 2), normal(rows, 2, 6)),
+            {"mps.gather_matmul": 2, "mps.gather_matmul_gradient": 1, "mps.gather": 0},
+            {"mlx.segmented_mm": 1, "mlx.argsort": sorts},
+        )
+        for rows, sorts in [(7, 1), (33, 3)]
+    ),
+    Case(
+        "counted_experts",
+        with_gradients(counted, 0, 1),
+        (normal(12, 6), normal(4, 6, 5), normal(12, 4), normal(12, 5)),
+        calls={"mlx.minimum": 0, "mlx.cumsum": 1},
+    ),
+    attended("attention_in_a_scan", scanned, qkv(), fused=BOTH | {"mps.rms_norm_gradient": 1}),
+    attended(
+        "attention_checkpoint_is_causal",
+        jax.checkpoint(attention(banded(10, 10))),
+        qkv(size=64),
+        calls={"mlx.vjp.attention": 1},
+    ),
+    Case(
+        "kernel_by_shifts",
+        convolved((1, 1), [(1, 2), (0, 1)], NHWC, rhs_dilation=(2, 1)),
+        (normal(4, 40, 31, 16), normal(3, 3, 16, 2), normal(39, 30, 2)),
+        calls={"mlx.as_strided": 2},
+    ),
+    Case(
+        "kernel_depthwise",
+        convolved((1,), "SAME", ("NCW", "IOW", "NCW"), feature_group_count=24),
+        (normal(3, 24, 700), normal(1, 48, 15), normal(48, 700)),
+        calls={"mlx.as_strided": 2},
+    ),
+    Case(
+        "kernel_commuted",
+        convolved((1, 1), [(2, 0), (1, 2)], NHWC, lhs_dilation=(2, 3)),
+        (normal(2, 9, 7, 16), normal(3, 2, 16, 1), normal(17, 21, 1)),
+        calls={"mlx.pad": 1},
+    ),
+]

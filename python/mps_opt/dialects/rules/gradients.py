@@ -77,6 +77,12 @@ def ragged_matmul_gradient(a: Typed, cotangent: Typed, sizes: Typed) -> TensorTy
 
 
 @type_rule
+def gather_matmul_gradient(a: Typed, cotangent: Typed, indices: Typed, *, count: int) -> TensorType:
+    check(indices.shape == a.shape[:1] and count > 0, "needs an index for each row, and a matrix")
+    return TensorType((count, *ragged_matmul_gradient(a, cotangent, indices).shape[1:]), a.dtype)
+
+
+@type_rule
 def segmented_mm(a: Typed, b: Typed, segments: Typed) -> TensorType:
     check_same_dtype(a, b)
     fits = a.ndim == b.ndim == 2 and a.shape[1] == b.shape[0]

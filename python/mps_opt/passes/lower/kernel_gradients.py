@@ -98,10 +98,11 @@ def by_shifts(conv: Convolution, dtype: np.dtype) -> Array:
     depth = part - sum(
         (n - w.span) * unit for n, w, unit in zip(lengths, windows, units, strict=True)
     )
-    g = g.reshape([groups, parts, g.size // (groups * parts * outputs), outputs]).along(
-        2, slice(depth)
-    )
 
+    # MLX would copy a vector that it had to broadcast.
+    each = g.size // (groups * parts)
+    strides = [*[0] * len(places), parts * each, each, outputs, 1]
+    g = mlx.as_strided(g, [*places, groups, parts, depth, outputs], strides)
     steps = [window.stride * unit * inputs for window, unit in zip(windows, units, strict=True)]
     strides = [*steps, parts * part * inputs, part * inputs, 1, inputs]
     shares = mlx.as_strided(x, [*places, groups, parts, inputs, depth], strides) @ g

@@ -19,6 +19,8 @@ from ..kernel_gradients import Form, by_shifts, cheapest, commuted
 from ..patches import Convolution, by_patches
 
 _NATIVE_TYPES = (dtypes.F16, dtypes.BF16, dtypes.F32)
+# A kernel's gradient has a place for each of the kernel's taps.
+_MOST_PLACES = 49
 
 
 @lowers("stablehlo.convolution")
@@ -54,12 +56,13 @@ def _forms(conv: Convolution, dtype: np.dtype) -> list[Form]:
     has_kernel = rank <= (3 if groups == 1 else 2)
     # A kernel's gradient sums over the images, which come before the channels.
     is_gradient = conv.x_axes[-1] < conv.x_axes[0] and conv.feature_groups == 1
+    is_gradient = is_gradient and math.prod(conv.places) <= max(conv.taps, _MOST_PLACES)
     if not is_gradient or is_symbolic((*conv.x.shape, *conv.kernel.shape)):
         return [_native if has_kernel else by_patches]
     forms: list[Form] = [by_patches, by_shifts]
     if groups == 1 and all(window.stride == 1 for window in conv.windows):
         forms.append(commuted)
-    return [*forms, _native] if has_kernel and conv.taps <= math.prod(conv.places) else forms
+    return forms
 
 
 def _native(conv: Convolution, dtype: np.dtype) -> Array:

@@ -65,10 +65,24 @@ def gelu_gradient(x: Array, cotangent: Array, *, approximate: bool) -> Array:
 
 @lowers("mps.ragged_matmul_gradient")
 def ragged_matmul_gradient(a: Array, cotangent: Array, sizes: Array) -> Array:
-    column = sizes.reshape([sizes.size, 1])
+    column = [sizes.size, 1]
     # Each row is a group's start and its stop.
-    bounds = mlx.cumsum(column, 0) - column * mlx.constant([1, 0], dtypes.I32)
-    segments = mlx.clip(bounds, bounds.like(0), bounds.like(a.shape[0])).astype(dtypes.U32)
+    bounds = mlx.cumsum(sizes, 0).reshape(column) - sizes.reshape(column) * mlx.constant(
+        [1, 0], dtypes.I32
+    )
+    return _segmented(a, cotangent, mlx.clip(bounds, bounds.like(0), bounds.like(a.shape[0])))
+
+
+@lowers("mps.gather_matmul_gradient")
+def gather_matmul_gradient(a: Array, cotangent: Array, indices: Array, *, count: int) -> Array:
+    order = mlx.argsort(indices, 0)
+    # A matrix's rows start after all those with a lower index.
+    limits = mlx.constant([[[each], [each + 1]] for each in range(count)], dtypes.I32)
+    bounds = mlx.sum(indices < limits, [2])
+    return _segmented(mlx.take(a, order, 0), mlx.take(cotangent, order, 0), bounds)
+
+
+def _segmented(a: Array, cotangent: Array, bounds: Array) -> Array:
     is_wide = a.dtype == dtypes.F16 or not current_target().fused_calls_compute_wide
     x, g = (_wide(y) if is_wide else y for y in (a, cotangent))
-    return mlx.segmented_mm(x.transpose([1, 0]), g, segments).astype(a.dtype)
+    return mlx.segmented_mm(x.transpose([1, 0]), g, bounds.astype(dtypes.U32)).astype(a.dtype)

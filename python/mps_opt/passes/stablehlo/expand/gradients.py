@@ -92,5 +92,15 @@ def ragged_matmul_gradient(a: Tensor, cotangent: Tensor, sizes: Tensor) -> Tenso
     ends = cumulative(sizes, kind="sum", axis=0, reverse=False).reshape((sizes.size, 1, 1))
     row = hlo.iota((1, a.shape[0], 1), 1)
     inside = hlo.compare(ends - sizes.reshape(ends.shape), "LE", row) & hlo.compare(row, "LT", ends)
+    return _by_group(a, cotangent, inside)
+
+
+@expands("mps.gather_matmul_gradient")
+def gather_matmul_gradient(a: Tensor, cotangent: Tensor, indices: Tensor, *, count: int) -> Tensor:
+    inside = hlo.compare(hlo.iota((count, 1, 1), 0), "EQ", indices.reshape((1, indices.size, 1)))
+    return _by_group(a, cotangent, inside)
+
+
+def _by_group(a: Tensor, cotangent: Tensor, inside: Tensor) -> Tensor:
     masked = (hlo.select(inside, x, 0) for x in (a, cotangent))
     return hlo.dot_general(*masked, DotDimensions([0], [0], [1], [1]))

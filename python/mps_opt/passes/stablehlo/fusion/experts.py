@@ -38,12 +38,15 @@ def gather_matmul(site: Site) -> Tensor | None:
         stack, indices, *fill = Tensor.operands(b.op)
         grid, entry = b.dims[: indices.ndim], b.dims[indices.ndim :]
         inner, columns = among(flatten(entry), a.axes), without(flatten(entry), a.axes)
-        if set(inner) != set(dot.axes) or not columns or stack.size == 0:
+        # A gradient also sums over the matrices that one row was sent to.
+        picks = among(flatten(grid), dot.axes)
+        if {*inner, *picks} != set(dot.axes) or not inner or not columns or stack.size == 0:
             continue
         dtype, count = promote(site.dtype, a.dtype, b.dtype), stack.shape[0]
         reach = value_range(indices.value)
         require(not fill or reach.within(0, count - 1), "an index out of range gives a fill")
-        require(feeds_only(b.value, site.op), "the gathered matrices are needed elsewhere")
+        is_spared = feeds_only(b.value, site.op, "stablehlo.dot_general")
+        require(is_spared, "the gathered matrices are needed elsewhere")
         require(stack.dtype == b.dtype == dtype, "every matrix would have to be converted")
         if not reach.within(-(2**31), 2**31 - 1):
             indices = hlo.elementwise("clamp", max(reach.low, -count), indices, count - 1)
@@ -56,7 +59,10 @@ def gather_matmul(site: Site) -> Tensor | None:
             arrange(stack, [which, *entry], [which, inner, columns]),
             indices,
         )
-        return site.result(result, [*grid, rows, columns])
+        if not picks:
+            return site.result(result, [*grid, rows, columns])
+        each = arrange(result.astype(dtypes.F32), [*grid, rows, columns], [picks, *site.dims])
+        return hlo.reduce("add", each, [0], 0).astype(site.dtype)
     return None
 
 

@@ -3,14 +3,24 @@
 from jaxlib.mlir import ir
 
 from ....dialects import hlo, mps
+from ....dialects.access import attributes_of
 from ....dialects.build import rebuild
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr, producer, users
 from ....matching.algebra import Product, both_orders, build_product, product
-from ....matching.axes import flatten, leaves, new_dims, without
+from ....matching.axes import among, arrange, flatten, leaves, new_dims, without
 from ....matching.reductions import Reduction
-from ....matching.view import FUSED_DTYPES, TRANSPARENT, Site, Term, at_site, promote, same
+from ....matching.view import (
+    FUSED_DTYPES,
+    TRANSPARENT,
+    Site,
+    Term,
+    at_site,
+    feeds_only,
+    promote,
+    same,
+)
 from .experts import groups_of
 
 
@@ -123,3 +133,45 @@ def ragged_matmul_gradient(site: Site) -> Tensor | None:
 def _is_masked(term: Term) -> bool:
     is_select = term.name == "select" and term.dtype in FUSED_DTYPES
     return is_select and term.args[0].name == "and" and term.args[2].scalar == 0
+
+
+def gather_matmul_gradient(op: ir.OpView) -> Tensor | None:
+    """zeros.at[indices].add(the products of each row with its cotangent)."""
+    addressing, (stack, indices, *_, updates) = attributes_of(op), Tensor.operands(op)
+    is_plain = (
+        addressing["axes"] == (0,)
+        and addressing["windows"] == (1,)
+        and not addressing["batch_axes"]
+    )
+    if (
+        not is_plain
+        or addressing["method"] != "add"
+        or stack.ndim < 3
+        or stack.dtype not in FUSED_DTYPES
+    ):
+        return None
+    dims = new_dims(updates.shape)
+    term = Term(updates.value, dims)
+    if term.name != "dot_general" or not feeds_only(term.value, op) or not updates.size:
+        return None
+    a, b, summed = term.dot_operands()
+    grid, entry = dims[: indices.ndim], dims[indices.ndim :]
+    inner, columns = among(flatten(entry), a.axes), without(flatten(entry), a.axes)
+    if not inner or not columns or among(b.axes, inner) or promote(a.dtype, b.dtype) != stack.dtype:
+        return None
+    rows, count = (*flatten(grid), *summed), stack.shape[0]
+    chosen = Term(indices.value, grid).tensor([rows])
+    if chosen.dtype != dtypes.I32:
+        return None
+    if addressing["wrapped_axes"]:
+        chosen = hlo.select(hlo.compare(chosen, "LT", 0), chosen + count, chosen)
+    if addressing["clip"]:
+        chosen = hlo.elementwise("clamp", 0, chosen, count - 1)
+    matrices = a.tensor([rows, inner], stack.dtype), b.tensor([rows, columns], stack.dtype)
+    [which] = new_dims([count])
+    result = arrange(
+        mps.gather_matmul_gradient(*matrices, chosen, count),
+        [which, inner, columns],
+        [which, *entry],
+    )
+    return result if hlo.splat_value(stack.value) == 0 else stack + result

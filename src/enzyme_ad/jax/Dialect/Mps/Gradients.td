@@ -64,3 +64,12 @@ def Mps_RaggedMatmulGradientOp : Mps_Op<"ragged_matmul_gradient", "ragged_matmul
   let arguments = (ins FloatArray:$a, FloatArray:$cotangent, IntegerArray:$sizes);
   let results = (outs FloatArray:$result);
 }
+
+def Mps_GatherMatmulGradientOp : Mps_Op<"gather_matmul_gradient", "gather_matmul_gradient"> {
+  let summary = "For each of `count` matrices, a^T cotangent over the rows whose index picks it";
+  let description = [{
+    A row whose index is out of range is left out.
+  }];
+  let arguments = (ins FloatArray:$a, FloatArray:$cotangent, IntegerArray:$indices, I64Attr:$count);
+  let results = (outs FloatArray:$result);
+}

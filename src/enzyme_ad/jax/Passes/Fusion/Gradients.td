@@ -52,6 +52,12 @@ let benefit = 0 in {
     let summary = "The gradient of a norm's scale comes from the kernel that gives its input's";
   }
 
+  def FuseGatherMatmulGradient
+      : PythonPattern<"gather_matmul_gradient", Fusion,
+                      "stablehlo.fusion.parameter_gradients:gather_matmul_gradient", ["mps.scatter"]> {
+    let summary = "The gradient of matrices that indices picked, without a matrix for each row";
+  }
+
   def FuseScatterIntoSum : Fuses<"scatter_into_sum", "parameter_gradients", ["add"]> {
     let summary = "x + zeros.at[i].add(u) is x.at[i].add(u), as for tied embeddings";
     let anyOperandFrom = ["mps.scatter"];
