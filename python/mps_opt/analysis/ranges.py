@@ -249,7 +249,7 @@ def _sort(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
 def _top_k(query: _Query, op: ir.OpView, value: ir.Value) -> Range:
     if ir.OpResult(value).result_number == 0:
         return query.range(op.operands[0])
-    return _below(type_of(op.operands[0]).shape[-1])
+    return _below(type_of(op.operands[0]).shape[attr(op, "axis", -1)])
 
 
 def _reduce(query: _Query, op: ir.OpView, value: ir.Value) -> Range | None:
@@ -272,6 +272,7 @@ _STRUCTURAL: dict[str, Callable[[_Query, ir.OpView, ir.Value], Range | None]] = 
     "iota": _iota,
     "mps.gather": _gathered,
     "mps.size": _size,
+    "mps.top_k": _top_k,
     "reduce": _reduce,
     "select": _select,
     "shift_right_arithmetic": _shift_right_arithmetic,

@@ -8,16 +8,10 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
-from ...analysis import loops
-from ...analysis.ranges import dtype_range
-from ...ir import dtypes
-from ...ir.ops import body, producer, users
-from ...ir.sizes import Size, proven
-from ...ir.spans import Span
-from ...ir.types import type_of
-from .driver import range_of
 from ..ir import dtypes
 from ..ir.ops import body, producer, users
+from ..ir.sizes import Size, proven
+from ..ir.spans import Span
 from ..ir.types import type_of
 from . import loops
 from .ranges import Ranges, dtype_range

@@ -247,9 +247,9 @@ def counted(x, stack, scores):
 
 def scanned(q, k, v):
     def layer(x, keys):
-        return jnp.tanh(attention(banded(10, 10))(rms_norm(x, 1.5), *keys)), None
+        return x + attention(banded(10, 10))(rms_norm(x, 1.5), *keys), None
 
-    return lax.scan(layer, q, [jnp.stack([x * n for n in range(1, 6)]) for x in (k, v)])[0]
+    return lax.scan(layer, q, [jnp.stack([x / n for n in range(1, 6)]) for x in (k, v)])[0]
 
 
 def convolved(strides, padding, layout, **options):
@@ -278,6 +278,17 @@ CASES += [
         with_gradients(counted, 0, 1),
         (normal(12, 6), normal(4, 6, 5), normal(12, 4), normal(12, 5)),
         calls={"mlx.minimum": 0, "mlx.cumsum": 1},
+    ),
+    Case(
+        "quantized",
+        with_gradients(lambda x, codes, scales: x @ (codes * scales).reshape(128, 32), 0),
+        (
+            normal(3, 128),
+            integers(-128, 128, 2, 64, 32, dtype=np.int8),
+            normal(2, 1, 32) / 64,
+            normal(3, 32),
+        ),
+        calls={"mlx.quantized_matmul": 2, "mlx.matmul": 0},
     ),
     attended("attention_in_a_scan", scanned, qkv(), fused=BOTH | {"mps.rms_norm_gradient": 1}),
     attended(

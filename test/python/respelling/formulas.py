@@ -109,6 +109,48 @@ def _gradient(make_forward):
     return make
 
 
+def _backward(make_forward, *choices):
+    """The result and the gradients at one of these choices of arguments."""
+
+    def make(s):
+        (forward, arrays), wanted = make_forward(s), s.pick(*choices)
+
+        def program(*arrays):
+            def of_wanted(*chosen):
+                given = dict(zip(wanted, chosen, strict=True))
+                return forward(*(given.get(index, x) for index, x in enumerate(arrays)))
+
+            y, pull_back = jax.vjp(of_wanted, *(arrays[index] for index in wanted))
+            return y, pull_back(s.normal(*y.shape).astype(y.dtype))
+
+        return program, arrays
+
+    return make
+
+
+def _scaled_norm(s):
+    def program(x, w):
+        wide = x.astype(jnp.float32)
+        wide = s.minus(wide, s.mean(s.tensor(wide))) if s.pick(True, False) else wide
+        unit = s.times(wide, s.rsqrt(s.plus(s.mean(s.square(wide)), 0.01)))
+        return s.times(unit.astype(s.pick(x.dtype, unit.dtype)), s.pick(w, 1 + w)).astype(x.dtype)
+
+    return program, [s.normal(*s.pick((N, N), (3, N, N))), s.normal(N)]
+
+
+def _experts(spelling):
+    def make(s):
+        sizes, chosen = np.int32([3, 0, 4]), s.values.integers(-1, 4, N).astype(np.int32)
+        return lambda x, w, *rest: spelling(s, s.tensor(x), w, *rest), [
+            s.normal(N, N),
+            s.normal(3, N, N),
+            sizes,
+            chosen,
+        ]
+
+    return make
+
+
 def rope(s):
     width, interleaved, joins_first = s.pick(N, N // 2), s.pick(True, False), s.pick(True, False)
 
@@ -272,4 +314,18 @@ FORMULAS = {
     "argmax": _unary(lambda s, x: s.sign(x).argmax(s.axis())),
     "top_k": _unary(lambda s, x: lax.top_k(s.tensor(x), 3)[s.pick(0, 1)]),
     "pool": _indexed(lambda s, x, _: _pooled(s, x)),
+}
+FORMULAS |= {
+    "attention_gradient": _backward(fused_attention, (0, 1, 2), (0, 1, 2), (0,), (1, 2), (2,)),
+    "softmax_gradient": _backward(FORMULAS["softmax"], (0,)),
+    "cross_entropy_gradient": _backward(FORMULAS["cross_entropy"], (0,)),
+    "scaled_norm_gradient": _backward(_scaled_norm, (0, 1)),
+    "silu_gradient": _backward(_unary(lambda s, x: s.times(s.tensor(x), jax.nn.sigmoid(x))), (0,)),
+    "gelu_gradient": _backward(FORMULAS["gelu"], (0,)),
+    "ragged_matmul_gradient": _backward(
+        _experts(lambda s, x, w, sizes, _: lax.ragged_dot(x, w, sizes)), (0, 1), (1,)
+    ),
+    "gather_matmul_gradient": _backward(
+        _experts(lambda s, x, w, _, chosen: s.einsum("ti,tio->to", x, w[chosen])), (0, 1), (1,)
+    ),
 }

@@ -43,7 +43,9 @@ def itemize(module: ir.Module) -> list[Item]:
     return _estimate_module(module).items
 
 
-def cost_of_ops(ops: Sequence[ir.OpView], target: Target) -> Cost:
+def cost_of_ops(
+    ops: Sequence[ir.OpView], target: Target, donated: Collection[ir.Value] = ()
+) -> Cost:
     """Of some ops of one block, as if they were a function of their own."""
     if not ops:
         return Cost()
@@ -53,7 +55,7 @@ def cost_of_ops(ops: Sequence[ir.OpView], target: Target) -> Cost:
     named = {attr(op, "sym_name"): op for op in body(root).operations}
     inside = {*ops, *(inner for op in ops if len(op.regions) for inner in walk(op))}
     results = [r for op in ops for r in op.results if any(u.owner not in inside for u in r.uses)]
-    return _Model(named, target).estimate(ops, results).cost
+    return _Model(named, target).estimate(ops, results, donated).cost
 
 
 def _estimate_module(module: ir.Module, donated: Sequence[bool] = ()) -> Estimate:

@@ -7,15 +7,19 @@ from ....dialects.array import Array
 from ....dialects.devices import TARGET
 from ....ir.ops import attr
 from ....targets.fast_kernels import AttentionKernel, attention_kernel
-from ....targets.records import TARGETS
+from ....targets.records import TARGETS, Target
+
+
+def target_of(op: ir.OpView) -> Target | None:
+    module = op.operation
+    while module.parent is not None:
+        module = module.parent
+    return TARGETS.get(attr(module, TARGET))
 
 
 def kernel_of_attention(op: ir.OpView, queries: int) -> AttentionKernel | None:
     """The kernel of this call, if it had so many queries."""
-    module = op.operation
-    while module.parent is not None:
-        module = module.parent
-    target = TARGETS.get(attr(module, TARGET))
+    target = target_of(op)
     q, k, v, mask, _ = group_operands(op, Array.operands(op))
     kernel = attention_kernel(
         target.attention_kernels if target else (),

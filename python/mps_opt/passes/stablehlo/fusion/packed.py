@@ -29,7 +29,7 @@ from ....matching.axes import (
     new_dims,
     without,
 )
-from ....matching.view import FUSED_DTYPES, Term
+from ....matching.view import FUSED_DTYPES, Term, feeds_only
 from ....rewrite.driver import require
 from ....targets.fast_kernels import quantized_group_size
 from .quantized import dequantised, kernel_dtype
@@ -55,8 +55,10 @@ def packed_weights(op: ir.OpView) -> Tensor | None:
             continue
         dims = new_dims(weights.shape)
         term = Term(weights.value, dims)
-        for layout in _layouts(op, number, dims):
-            found = _microscaled(op, term, layout) or _affine(op, term, layout)
+        for index, layout in enumerate(_layouts(op, number, dims)):
+            found = _microscaled(op, term, layout) or _affine(
+                op, term, layout, keeps_groups=index > 0
+            )
             if found is None:
                 continue
             packed, factor = found
@@ -143,7 +145,9 @@ def _bits_of(x: Tensor) -> Tensor:
     return hlo.create("bitcast_convert", (x.shape, unsigned), [x]).astype(dtypes.U8)
 
 
-def _affine(op: ir.OpView, weights: Term, layout: Layout) -> tuple[Tensor, None] | None:
+def _affine(
+    op: ir.OpView, weights: Term, layout: Layout, keeps_groups: bool
+) -> tuple[Tensor, None] | None:
     found = dequantised(weights, _codes)
     if found is None or not found.is_scaled or set(found.codes.axes) != set(flatten(layout)):
         return None
@@ -154,6 +158,7 @@ def _affine(op: ir.OpView, weights: Term, layout: Layout) -> tuple[Tensor, None]
         fields is None
         and op.name == "stablehlo.dot_general"
         and _is_for_one_matrix(weights, layout)
+        and not (keeps_groups and _is_for_a_gradient(op, weights, layout, found.parameters))
     ):
         return None
     grouped, shared = _groups(layout, found.parameters)
@@ -183,6 +188,15 @@ def _affine(op: ir.OpView, weights: Term, layout: Layout) -> tuple[Tensor, None]
 def _is_for_one_matrix(weights: Term, layout: Layout) -> bool:
     """Whether the pattern `quantized_matmul` covers this product, or has reason not to."""
     return extent(flatten(layout[:-2])) == 1 and dequantised(weights) is not None
+
+
+def _is_for_a_gradient(op: ir.OpView, weights: Term, layout: Layout, scales: list[Term]) -> bool:
+    """Whether shared weights are summed along an axis with a scale for each, as in QLoRA."""
+    *_, summed, kept = layout
+    is_grouped = quantized_group_size(_groups(layout, scales)[1]) is not None
+    return (
+        is_grouped and _groups([kept, summed], scales)[1] == 1 and not feeds_only(weights.value, op)
+    )
 
 
 def _codes(term: Term) -> Term | None:

@@ -6,7 +6,21 @@ def ShareAttentionWithGradient
   let summary = "The forward call keeps what its gradient's kernel needs, and is not made twice";
 }
 
+def BoundAttentionMemory : Tunes<"bound_attention_memory", Tune, "gradients",
+                                 ["fast.scaled_dot_product_attention"]> {
+  let benefit = 35;
+  let summary = "Run a long attention that has no kernel one block of queries after the other";
+}
+
 def SortRoutedRows : Tunes<"sort_routed_rows", TuneGpu, "routing", ["gather_mm", "gather_qmm"]> {
   let benefit = 5;
   let summary = "Sort 64 or more rows by their matrix, so that each matrix is read once";
+}
+
+def ScheduleStep : Tunes<"schedule_step", Tune, "schedule", []> {
+  let benefit = 1;
+  let summary = "Compute each weight's gradient beside its layer, and its update soon after";
+  let description = [{
+    Orders them with `mx.depends`, if the cost model then finds a lower peak of memory.
+  }];
 }

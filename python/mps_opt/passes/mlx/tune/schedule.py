@@ -1,26 +1,25 @@
-"""--mlx-schedule: orders a training step so that it holds less memory.
+"""Orders a training step so that it holds less memory.
 
 MLX evaluates breadth first from the results, and so leaves until last whatever only they need: each
 weight's gradient, which keeps its layer's activations alive, and then each update, which keeps the
-gradient alive. JAX's own order has the gradient beside its layer. This pass keeps it there with
+gradient alive. JAX's own order has the gradient beside its layer. This pattern keeps it there with
 `mx.depends`, and moves up each update, which overwrites its arrays if they were donated.
 """
 
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
+from typing import Literal
 
 from jaxlib.mlir import ir
 
-from ...dialects import mlx
-from ...dialects.access import SPECS
-from ...dialects.array import Array
-from ...ir import dtypes
-from ...ir.ops import body, entry_function, operands, producer, terminator, walk
-from ...ir.symbolic import has_symbols
-from ...rewrite.report import Report
-from ...targets.cost import cost_of
-from ...targets.selection import lowered_target
+from ....dialects import mlx
+from ....dialects.access import SPECS
+from ....dialects.array import Array
+from ....ir import dtypes
+from ....ir.ops import body, operands, producer, terminator, walk
+from ....targets.cost import cost_of_ops
+from .kernel_choice import target_of
 
 _PRODUCTS = frozenset(
     f"mlx.{name}"
@@ -32,28 +31,48 @@ _FEWEST_LOOSE_ENDS = 3
 _SMALLEST_GAIN = 1 << 16
 
 
-def schedule(module: ir.Module, report: Report) -> bool:
-    if lowered_target(module) is None or has_symbols(module):
-        return False
-    step = _Step(entry_function(module))
+def schedule_step(op: ir.OpView) -> Literal[True] | None:
+    """Applies once for each function, at the op that gives its first result."""
+    uses = (use for result in op.results for use in result.uses)
+    if not any(use.operand_number == 0 and use.owner.name == "func.return" for use in uses):
+        return None
+    function, target = op.operation.parent, target_of(op)
+    if target is None or "mps.symbols" in function.parent.attributes:
+        return None
+    step = _Step(function)
     waits = step.loose_ends()
     if (
         sum(producer(x, *_PRODUCTS) is not None for xs in waits.values() for x in xs)
         < _FEWEST_LOOSE_ENDS
     ):
-        return False
+        return None
     overwritten: set[ir.Value] = set()
     for number, update, arguments in step.updates():
         waits[number].append(update)
         overwritten |= arguments
-    donated = [x in overwritten for x in body(entry_function(module)).arguments]
-    before = cost_of(module, donated).peak_bytes
-    added = [step.wait(number, waits[number]) for number in sorted(waits)]
-    if before - cost_of(module, donated).peak_bytes < _SMALLEST_GAIN:
-        for op in filter(None, added):
-            op.result.replace_all_uses_with(op.operands[0])
-            op.erase()
-    return True
+
+    def peak_bytes() -> int:
+        return cost_of_ops(_live_ops(function), target, overwritten).peak_bytes
+
+    before = peak_bytes()
+    added = list(filter(None, [step.wait(number, waits[number]) for number in sorted(waits)]))
+    if before - peak_bytes() >= _SMALLEST_GAIN:
+        return True
+    for each in added:
+        each.result.replace_all_uses_with(each.operands[0])
+        each.erase()
+    return None
+
+
+def _live_ops(function: ir.OpView) -> list[ir.OpView]:
+    """Earlier patterns leave dead ops behind."""
+    *ops, end = body(function).operations
+    needed, live = set(end.operands), []
+    for op in reversed(ops):
+        if not needed.isdisjoint(op.results):
+            needed.update(_inputs(op))
+            live.append(op)
+    return live[::-1]
 
 
 def _inputs(op: ir.OpView) -> list[ir.Value]:
@@ -64,8 +83,7 @@ class _Step:
     """A function's ops, and its products by number. A set of products is the bits of an integer."""
 
     def __init__(self, function: ir.OpView) -> None:
-        self._function, block = function, body(function)
-        self._ops = list(block.operations)[:-1]
+        self._function, self._ops = function, _live_ops(function)
         self._products = [op for op in self._ops if op.name in _PRODUCTS]
         numbers = {op.result: number for number, op in enumerate(self._products)}
         # The products that each value is computed from, and those that are computed from it.
