@@ -103,6 +103,7 @@ PIPELINE: dict[Stage, list[Step]] = {
         Step("lower-to-mlx", folds=True),
         Step("mlx-expose-lanes", _generating, folds=True),
         Step("mlx-tune", _optimizing, folds=True),
+        Step("mlx-schedule", _optimizing),
         Step("mlx-form-kernels", _generating),
     ],
     "printable": [

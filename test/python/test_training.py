@@ -14,8 +14,11 @@ from jax import lax
 
 import mps_opt
 from cases.gradients import attention, banded, hidden, qkv, with_gradients
+from mps_opt.compiler import PIPELINE, Options, load, translate
 from support.case import normal
 from support.sources import assert_clean_under_ruff, imported
+
+STANDALONE = Options(target="metal", standalone=True)
 
 
 def shaped(*shape):
@@ -50,7 +53,7 @@ def test_checkpoints_save_memory():
 
 def primitives_of(function, *arrays):
     """In the graph that `mx.compile` leaves of Metal's code. Nothing is evaluated."""
-    source = lowered(function, *arrays).source
+    source = translate(load(jax.jit(function).lower(*arrays)), STANDALONE).source
     assert_clean_under_ruff(source)
     graph = io.StringIO()
     mx.export_to_dot(graph, imported(source, compiled=True).main(*map(mx.array, arrays)))
@@ -90,7 +93,9 @@ def test_gradients_and_updates_are_not_left_until_last(monkeypatch):
     arrays = [normal(256, 256, seed=seed) / 16 for seed in range(12)], normal(256, 256)
     got = mps_opt.jit(step, target="metal")(*arrays)
     np.testing.assert_allclose(np.array(got), np.array(step(*arrays)), atol=1e-3)
-    monkeypatch.setenv("MPS_OPT_DISABLE_PATTERNS", "schedule_step")
+    steps = [each for each in PIPELINE["mlx"] if each.flag != "mlx-schedule"]
+    monkeypatch.setitem(PIPELINE, "mlx", steps)
+    monkeypatch.setenv("MPS_OPT_DISK_CACHE_BYTES", "0")
     assert scheduled < 0.8 * peak_bytes()
 
 

@@ -17,6 +17,7 @@ PASSES: dict[str, PassSpec] = {
     'mlx-prepare-weights': PassSpec('mlx-prepare-weights', 'mlx.weights:prepare_weights', 'Move work on the arguments marked mps.fixed into @prepare, which runs once', ()),
     'mlx-print-kernels': PassSpec('mlx-print-kernels', 'mlx.kernels.texts:print_kernels', "Give the function of each kernel its text, in the target's language", (PassOption('standalone', False, 'For source that runs without mps-opt, and so without a trial or a C++ compiler'), PassOption('fixed-graph', False, 'For a program that is recorded as one graph, which keeps the plain calls'), )),
     'mlx-run-ahead': PassSpec('mlx-run-ahead', 'mlx.run_ahead:run_ahead', 'Have a light data-dependent loop queue its next step before it waits for a GPU', ()),
+    'mlx-schedule': PassSpec('mlx-schedule', 'mlx.schedule:schedule', "Compute each weight's gradient beside its layer, and its update soon after", ()),
     'mlx-tune': PassSpec('mlx-tune', 'mlx.tune:tune', 'Rearrange MLX calls so that they do less work', (PassOption('as-module', False, 'Keep each weight whole, so that it can be a layer of an export'), )),
     'mlx-wait-for-readers': PassSpec('mlx-wait-for-readers', 'mlx.readers:wait_for_readers', 'Wait for the ops that read a large `mps.donated` argument before updating it', ()),
     'mps-cleanup': PassSpec('mps-cleanup', 'cleanup:cleanup', 'Merge equal pure ops and erase dead ones, in every dialect', ()),

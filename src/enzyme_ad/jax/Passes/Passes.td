@@ -144,6 +144,13 @@ def CallLayersPass : MpsPass<"mlx-call-layers", "mlx.layers:call_layers"> {
   }];
 }
 
+def SchedulePass : MpsPass<"mlx-schedule", "mlx.schedule:schedule"> {
+  let summary = "Compute each weight's gradient beside its layer, and its update soon after";
+  let description = [{
+    Orders them with `mx.depends`, if the cost model then finds a lower peak of memory.
+  }];
+}
+
 def RunAheadPass : MpsPass<"mlx-run-ahead", "mlx.run_ahead:run_ahead"> {
   let summary = "Have a light data-dependent loop queue its next step before it waits for a GPU";
 }

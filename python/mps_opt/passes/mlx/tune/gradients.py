@@ -25,7 +25,8 @@ def share_attention_with_gradient(op: ir.OpView) -> list[Array] | None:
         ):
             forward.attributes["for_gradient"] = ir.BoolAttr.get(True)
             forward.attributes["force_fused"] = ir.BoolAttr.get(named["force_fused"])
-            return mlx.vjp_attention(*arrays, Array(forward.result), **named)
+            q, k, v, cotangent = arrays
+            return mlx.vjp_attention(q, k, v, cotangent, Array(forward.result), **named)
     return None
 
 

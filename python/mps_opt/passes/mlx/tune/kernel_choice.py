@@ -7,19 +7,15 @@ from ....dialects.array import Array
 from ....dialects.devices import TARGET
 from ....ir.ops import attr
 from ....targets.fast_kernels import AttentionKernel, attention_kernel
-from ....targets.records import TARGETS, Target
-
-
-def target_of(op: ir.OpView) -> Target | None:
-    module = op.operation
-    while module.parent is not None:
-        module = module.parent
-    return TARGETS.get(attr(module, TARGET))
+from ....targets.records import TARGETS
 
 
 def kernel_of_attention(op: ir.OpView, queries: int) -> AttentionKernel | None:
     """The kernel of this call, if it had so many queries."""
-    target = target_of(op)
+    module = op.operation
+    while module.parent is not None:
+        module = module.parent
+    target = TARGETS.get(attr(module, TARGET))
     q, k, v, mask, _ = group_operands(op, Array.operands(op))
     kernel = attention_kernel(
         target.attention_kernels if target else (),

@@ -102,5 +102,5 @@ def gather_matmul_gradient(a: Tensor, cotangent: Tensor, indices: Tensor, *, cou
 
 
 def _by_group(a: Tensor, cotangent: Tensor, inside: Tensor) -> Tensor:
-    masked = (hlo.select(inside, x, 0) for x in (a, cotangent))
-    return hlo.dot_general(*masked, DotDimensions([0], [0], [1], [1]))
+    rows, g = (hlo.select(inside, x, 0) for x in (a, cotangent))
+    return hlo.dot_general(rows, g, DotDimensions([0], [0], [1], [1]))

@@ -122,7 +122,7 @@ def _is_split_bell(site: Site, term: Term, exponential: Term, u: Term) -> bool:
     high = next(
         (x for x in _terms_behind(exponential.args[0]) if x.name == "bitcast_convert"), None
     )
-    masked = high and producer(high.op.operands[0], "stablehlo.and")
+    masked = producer(high.op.operands[0], "stablehlo.and") if high else None
     bits = masked and producer(masked.operands[0], "stablehlo.bitcast_convert")
     if high is None or masked is None or bits is None or high.dtype != dtypes.F32:
         return False

@@ -1,5 +1,7 @@
 """Fuses the gradients of a norm's scale, of embeddings and of experts."""
 
+import itertools
+
 from jaxlib.mlir import ir
 
 from ....dialects import hlo, mps
@@ -8,7 +10,7 @@ from ....dialects.build import rebuild
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr, producer, users
-from ....matching.algebra import Product, both_orders, build_product, product
+from ....matching.algebra import Product, build_product, product
 from ....matching.axes import among, arrange, flatten, leaves, new_dims, without
 from ....matching.reductions import Reduction
 from ....matching.view import (
@@ -96,7 +98,7 @@ def _fuse_norm(site: Site, op: ir.OpView, x: Term, g: Product[Term]) -> Tensor |
 
 def scatter_into_sum(op: ir.OpView) -> Tensor | None:
     """x + zeros.at[i].add(u), as the gradient of tied embeddings is."""
-    for x, scattered in both_orders(Tensor.operands(op)):
+    for x, scattered in itertools.permutations(Tensor.operands(op)):
         scatter = producer(scattered.value, "mps.scatter")
         if scatter is None or attr(scatter, "method") != "add" or len(users(scattered.value)) > 1:
             continue
@@ -123,11 +125,11 @@ def ragged_matmul_gradient(site: Site) -> Tensor | None:
     if sorted(map(id, site.axes)) != sorted(map(id, (*group, *inner, *columns))):
         return None
     dtype = promote(site.dtype, *(masked.dtype for masked in dot.operands))
-    matrices = (
+    inputs, g = (
         x.tensor([rows, own], masked.dtype).astype(dtype)
         for x, own, masked in zip((a, b), (inner, columns), dot.operands, strict=True)
     )
-    return site.result(mps.ragged_matmul_gradient(*matrices, sizes), [group, inner, columns])
+    return site.result(mps.ragged_matmul_gradient(inputs, g, sizes), [group, inner, columns])
 
 
 def _is_masked(term: Term) -> bool:

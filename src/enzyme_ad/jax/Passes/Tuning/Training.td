@@ -16,11 +16,3 @@ def SortRoutedRows : Tunes<"sort_routed_rows", TuneGpu, "routing", ["gather_mm",
   let benefit = 5;
   let summary = "Sort 64 or more rows by their matrix, so that each matrix is read once";
 }
-
-def ScheduleStep : Tunes<"schedule_step", Tune, "schedule", []> {
-  let benefit = 1;
-  let summary = "Compute each weight's gradient beside its layer, and its update soon after";
-  let description = [{
-    Orders them with `mx.depends`, if the cost model then finds a lower peak of memory.
-  }];
-}

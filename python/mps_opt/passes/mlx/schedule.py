@@ -1,25 +1,26 @@
-"""Orders a training step so that it holds less memory.
+"""--mlx-schedule: orders a training step so that it holds less memory.
 
 MLX evaluates breadth first from the results, and so leaves until last whatever only they need: each
 weight's gradient, which keeps its layer's activations alive, and then each update, which keeps the
-gradient alive. JAX's own order has the gradient beside its layer. This pattern keeps it there with
+gradient alive. JAX's own order has the gradient beside its layer. This pass keeps it there with
 `mx.depends`, and moves up each update, which overwrites its arrays if they were donated.
 """
 
 import functools
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import Literal
 
 from jaxlib.mlir import ir
 
-from ....dialects import mlx
-from ....dialects.access import SPECS
-from ....dialects.array import Array
-from ....ir import dtypes
-from ....ir.ops import body, operands, producer, terminator, walk
-from ....targets.cost import cost_of_ops
-from .kernel_choice import target_of
+from ...dialects import mlx
+from ...dialects.access import SPECS
+from ...dialects.array import Array
+from ...ir import dtypes
+from ...ir.ops import body, entry_function, operands, producer, terminator, walk
+from ...ir.symbolic import symbols_in
+from ...rewrite.report import Report
+from ...targets.cost import cost_of_ops
+from ...targets.selection import lowered_target
 
 _PRODUCTS = frozenset(
     f"mlx.{name}"
@@ -31,48 +32,31 @@ _FEWEST_LOOSE_ENDS = 3
 _SMALLEST_GAIN = 1 << 16
 
 
-def schedule_step(op: ir.OpView) -> Literal[True] | None:
-    """Applies once for each function, at the op that gives its first result."""
-    uses = (use for result in op.results for use in result.uses)
-    if not any(use.operand_number == 0 and use.owner.name == "func.return" for use in uses):
-        return None
-    function, target = op.operation.parent, target_of(op)
-    if target is None or "mps.symbols" in function.parent.attributes:
-        return None
+def schedule(module: ir.Module, report: Report) -> bool:
+    target = lowered_target(module)
+    if target is None or symbols_in(module.operation):
+        return False
+    function = entry_function(module)
     step = _Step(function)
-    waits = step.loose_ends()
-    if (
-        sum(producer(x, *_PRODUCTS) is not None for xs in waits.values() for x in xs)
-        < _FEWEST_LOOSE_ENDS
-    ):
-        return None
-    overwritten: set[ir.Value] = set()
+    if len(step.last_products()) < _FEWEST_LOOSE_ENDS or not step.is_a_gradient():
+        return False
+    if step.move_up_last_products():
+        step = _Step(function)
+    waits, overwritten = step.loose_ends(), set[ir.Value]()
     for number, update, arguments in step.updates():
         waits[number].append(update)
         overwritten |= arguments
 
     def peak_bytes() -> int:
-        return cost_of_ops(_live_ops(function), target, overwritten).peak_bytes
+        return cost_of_ops(list(body(function).operations)[:-1], target, overwritten).peak_bytes
 
     before = peak_bytes()
     added = list(filter(None, [step.wait(number, waits[number]) for number in sorted(waits)]))
-    if before - peak_bytes() >= _SMALLEST_GAIN:
-        return True
-    for each in added:
-        each.result.replace_all_uses_with(each.operands[0])
-        each.erase()
-    return None
-
-
-def _live_ops(function: ir.OpView) -> list[ir.OpView]:
-    """Earlier patterns leave dead ops behind."""
-    *ops, end = body(function).operations
-    needed, live = set(end.operands), []
-    for op in reversed(ops):
-        if not needed.isdisjoint(op.results):
-            needed.update(_inputs(op))
-            live.append(op)
-    return live[::-1]
+    if before - peak_bytes() < _SMALLEST_GAIN:
+        for each in added:
+            each.result.replace_all_uses_with(each.operands[0])
+            each.erase()
+    return True
 
 
 def _inputs(op: ir.OpView) -> list[ir.Value]:
@@ -83,7 +67,7 @@ class _Step:
     """A function's ops, and its products by number. A set of products is the bits of an integer."""
 
     def __init__(self, function: ir.OpView) -> None:
-        self._function, self._ops = function, _live_ops(function)
+        self._function, self._ops = function, list(body(function).operations)[:-1]
         self._products = [op for op in self._ops if op.name in _PRODUCTS]
         numbers = {op.result: number for number, op in enumerate(self._products)}
         # The products that each value is computed from, and those that are computed from it.
@@ -100,6 +84,29 @@ class _Step:
                 bits |= self._before[result]
             for x in read:
                 self._before[x] |= bits
+
+    def last_products(self) -> list[ir.OpView]:
+        """Those that no other product needs."""
+        return [op for op in self._products if not self._before[op.result]]
+
+    def is_a_gradient(self) -> bool:
+        """Whether one of them multiplies two activations, as a weight's gradient does."""
+        return any(
+            sum(bool(self._after[x]) for x in op.operands) > 1 for op in self.last_products()
+        )
+
+    def move_up_last_products(self) -> bool:
+        """A gradient that was fused with its update stands where the update did."""
+        moved = False
+        for op in self.last_products():
+            own = self._after[op.result].bit_length() - 1
+            first = max(self._after[x] for x in op.operands).bit_length()
+            if first and own - first > 2:
+                later = self._products[first]
+                if all(_move_before(x, later) for x in op.operands):
+                    op.move_before(later)
+                    moved = True
+        return moved
 
     def loose_ends(self) -> dict[int, list[ir.Value]]:
         """For each product, the earlier results that would otherwise be put off for long."""
