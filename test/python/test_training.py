@@ -13,7 +13,7 @@ from benchmarks.workloads import WORKLOADS
 from jax import lax
 
 import mps_opt
-from cases.gradients import attention, banded, hidden, qkv, with_gradients
+from cases.gradients import attention, hidden, qkv, with_gradients
 from mps_opt.compiler import PIPELINE, Options, load, translate
 from support.case import normal
 from support.sources import assert_clean_under_ruff, imported
@@ -70,7 +70,7 @@ def test_mlx_does_not_merge_a_checkpointed_layer_with_its_forward_pass():
 
 
 def test_mlx_merges_the_forward_call_of_a_gradient_with_the_real_one():
-    function = with_gradients(attention(banded(10, 10)), 0, 1, 2)
+    function = with_gradients(attention(), 0, 1, 2)
     assert primitives_of(function, *qkv(size=64), qkv(size=64)[0]).count("Softmax") == 1
 
 
