@@ -15,7 +15,7 @@ from jaxlib.mlir import ir
 from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
-from ....ir.ops import is_unused, producer, users
+from ....ir.ops import attr, is_unused, producer, users
 from ....ir.types import Typed, type_of
 from ....matching.algebra import both_orders, scaled
 from ....matching.axes import (
@@ -89,6 +89,7 @@ def _fuse_around(source: ir.OpView, root: ir.OpView) -> bool:
     shape, dtype = type_of(source.result)
     if dtype not in FUSED_DTYPES or 0 in shape or source.operation.block != root.operation.block:
         return False
+    source = _merged_with_twins(source)
     readers = flow_from(source.result).readers
     dots = [op for op in readers if op.name == _DOT and not is_unused(_tail(op)[-1])]
     # The work is done once, at the last of the dots.
@@ -118,6 +119,16 @@ def _fuse_around(source: ir.OpView, root: ir.OpView) -> bool:
     zeroed = _prove(algebra, core, scores, mixing, backward)
     _replace(algebra, core, scores, mixing, zeroed, backward)
     return True
+
+
+def _merged_with_twins(source: ir.OpView) -> ir.OpView:
+    """Once the softmax and its gradient have been fused apart, each has an op of its own."""
+    for twin in users(source.operands[0]) if source.name == "mps.softmax" else ():
+        is_twin = twin.name == source.name and attr(twin, "axis") == attr(source, "axis")
+        if is_twin and twin != source and twin.operation.block == source.operation.block:
+            source, later = (source, twin) if _precedes(source, twin) else (twin, source)
+            later.result.replace_all_uses_with(source.result)
+    return source
 
 
 def _precedes(op: ir.OpView, later: ir.OpView) -> bool:

@@ -11,8 +11,3 @@ def BoundAttentionMemory : Tunes<"bound_attention_memory", Tune, "gradients",
   let benefit = 35;
   let summary = "Run a long attention that has no kernel one block of queries after the other";
 }
-
-def SortRoutedRows : Tunes<"sort_routed_rows", TuneGpu, "routing", ["gather_mm", "gather_qmm"]> {
-  let benefit = 5;
-  let summary = "Sort 64 or more rows by their matrix, so that each matrix is read once";
-}
