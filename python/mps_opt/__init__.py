@@ -9,18 +9,29 @@ os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "1")
 # On CUDA, MLX raises after a few hundred different graphs or convolutions unless told not to.
 os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
 
-from . import blas
+from . import blas, settings
 from .api import compile, explain, optimize
-from .errors import ArgumentError, DonatedError, InvalidModuleError, MpsOptError, UnsupportedError
+from .errors import (
+    ArgumentError,
+    DonatedError,
+    InvalidModuleError,
+    MpsOptError,
+    OutOfMemoryError,
+    UnsupportedError,
+)
 
 if TYPE_CHECKING:
     from .hook.export import export
     from .hook.jit import jit
     from .hook.packed import quantize
     from .hook.transfer import to_jax, to_mlx
+    from .profiling import profile
     from .runtime.executable import Executable
 
 blas.load_openblas()
+
+if settings.profile_wanted():
+    importlib.import_module(".profiling", __name__).profile_until_exit(settings.trace_path())
 
 __version__ = "0.1.0"
 __all__ = [
@@ -29,12 +40,14 @@ __all__ = [
     "Executable",
     "InvalidModuleError",
     "MpsOptError",
+    "OutOfMemoryError",
     "UnsupportedError",
     "compile",
     "explain",
     "export",
     "jit",
     "optimize",
+    "profile",
     "quantize",
     "to_jax",
     "to_mlx",
@@ -45,6 +58,7 @@ _LAZY = {
     "Executable": "runtime.executable",
     "export": "hook.export",
     "jit": "hook.jit",
+    "profile": "profiling",
     "quantize": "hook.packed",
     "to_jax": "hook.transfer",
     "to_mlx": "hook.transfer",

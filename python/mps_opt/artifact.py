@@ -37,6 +37,9 @@ class Artifact(NamedTuple):
     host_programs: Mapping[str, HostProgram] = {}
     # Symbolic sizes that must be at least 0.
     constraints: Sequence[int] = ()
+    name: str = "main"
+    # The bytes that one call allocates, or 0 if it has no large array.
+    allocates: int = 0
 
     def write(self, file: IO[bytes], key: str) -> None:
         """Writes a zip of JSON and raw bytes. Its checksums reveal damage."""
@@ -51,6 +54,8 @@ class Artifact(NamedTuple):
             "target": self.target,
             "recipes": self.recipes,
             "host_programs": dict(self.host_programs),
+            "name": self.name,
+            "allocates": self.allocates,
         }
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("manifest.json", json.dumps(manifest))
@@ -77,6 +82,8 @@ class Artifact(NamedTuple):
             manifest["target"],
             [Recipe(digest, tuple(sources)) for digest, sources in manifest["recipes"]],
             {name: HostProgram(*fields) for name, fields in manifest["host_programs"].items()},
+            name=manifest["name"],
+            allocates=manifest["allocates"],
         )
 
 

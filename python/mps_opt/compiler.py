@@ -21,13 +21,16 @@ from .emitter.host import name_of_region
 from .errors import UnsupportedError
 from .ir.context import constraints_of, working_on
 from .ir.dumps import dump_module, dump_source
-from .ir.entry import select_entry
+from .ir.entry import program_name, select_entry
 from .ir.locations import describe
 from .ir.ops import attr, declared_types, entry_function, operations
 from .passes.manager import option_names, run_pass
+from .passes.mlx.limits import ALLOCATES
 from .passes.mlx.weights import recipes_of
+from .passes.stablehlo.jax_mps import read_custom_calls
 from .passes.stablehlo.layers import rewrite_folded
 from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
+from .progress import showing_progress
 from .reading.reader import buffer_of, read_module
 from .reading.sharding import remove_sharding
 from .rewrite.report import Explanation, Remark, Report
@@ -57,6 +60,8 @@ class Options(NamedTuple):
     donated: tuple[bool, ...] = ()
     # Whether source that is standalone may hold generated kernels.
     kernels: bool = False
+    # The program reports to the profiler after each line.
+    profile: bool = False
 
 
 class Step(NamedTuple):
@@ -113,6 +118,8 @@ PIPELINE: dict[Stage, list[Step]] = {
         Step("mlx-prepare-weights", _optimizing),
         Step("mlx-wait-for-readers", _donating),
         Step("mlx-print-kernels"),
+        Step("mlx-check-limits"),
+        Step("mlx-insert-probes", lambda options: options.profile),
         Step("mlx-partition"),
         Step("mlx-guard-compiled"),
         # Only source that is kept is read often enough to pay for the search.
@@ -133,6 +140,7 @@ def load(source: Any, *, entry: str | None = None, allow_unregistered: bool = Tr
         if not allow_unregistered:
             check_dialects(copy)
         verify(copy)
+        read_custom_calls(copy)
         remove_sharding(copy)
         if entry is not None:
             select_entry(copy, entry)
@@ -155,7 +163,7 @@ def run_pipeline(
         options = options._replace(optimize=False)
     if has_dynamic_shapes(module):  # XLA would need them fixed.
         options = options._replace(placement="mlx")
-    with compiler_lock:
+    with compiler_lock, showing_progress(module, report):
         # Stored IR may carry marks, but only the caller can say that it will bind those arguments.
         if fixed is not None or (after is None and until == "printable"):
             fix_arguments(module, fixed or FixedArguments())
@@ -164,8 +172,8 @@ def run_pipeline(
         stages = list(PIPELINE)
         stages = stages[stages.index(after) + 1 if after else 0 : stages.index(until) + 1]
         steps = [step for stage in stages for step in PIPELINE[stage] if step.when(options)]
-        # The names in an export come from each op's own location.
-        may_fold = options.optimize and not options.standalone
+        # The names in an export, and the scopes in a profile, come from each op's own location.
+        may_fold = options.optimize and not (options.standalone or options.profile)
         for folds, group in itertools.groupby(steps, lambda step: step.folds and may_fold):
             run = functools.partial(_run_steps, list(group), module, options, report)
             if not (folds and rewrite_folded(module, report, run)):
@@ -267,6 +275,13 @@ def compile_for_every_size(module: ir.Module, options: Options, fixed: FixedArgu
         return artifact._replace(constraints=constraints_of(copy))
 
 
+def print_lowered(module: ir.Module, options: Options, fixed: FixedArguments) -> Artifact:
+    """The program for a module that `run_pipeline` has taken to the stage "mlx"."""
+    with compiler_lock:
+        run_pipeline(module, options, after="mlx", fixed=fixed)
+        return _artifact(module, emit(module), len(fixed.by_position))
+
+
 def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact:
     callback_sites = {
         attr(op, "index"): describe(op.location)
@@ -295,4 +310,6 @@ def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact
         target,
         recipes,
         host_programs,
+        name=program_name(module),
+        allocates=attr(module.operation, ALLOCATES, 0),
     )

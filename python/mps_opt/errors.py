@@ -25,6 +25,10 @@ class NotAStaticTensorError(UnsupportedError):
     """A token, a tuple, a dynamic shape or a quantized type, where a plain tensor is needed."""
 
 
+class OutOfMemoryError(MpsOptError, MemoryError):
+    """A call would allocate more than the machine has."""
+
+
 class ArgumentError(MpsOptError, TypeError, ValueError):
     """A compiled program was given the wrong number of arrays, or one of the wrong type."""
 

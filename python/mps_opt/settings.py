@@ -16,6 +16,7 @@ _RUNTIME_SWITCHES = (
     "MPS_OPT_GPU_CAPTURE",
     "MPS_OPT_MAX_VARIANTS",
     "MPS_OPT_NO_OPENBLAS",
+    "MPS_OPT_PROFILE",
     "MPS_OPT_TRACEBACK",
     "MPS_OPT_WIRED_LIMIT_BYTES",
 )
@@ -46,6 +47,16 @@ def placement(chosen: str | None, default: str) -> str:
 def dump_directory() -> Path | None:
     folder = os.environ.get("MPS_OPT_DUMP_IR")
     return Path(folder).expanduser() if folder else None
+
+
+def profile_wanted() -> bool:
+    return _is_on("MPS_OPT_PROFILE")
+
+
+def trace_path() -> Path | None:
+    """Absolute, since the program may change its directory before the trace is written."""
+    path = os.environ.get("MPS_OPT_PROFILE", "")
+    return None if path in ("", "0", "1") else Path(path).expanduser().absolute()
 
 
 def tracebacks_wanted() -> bool:

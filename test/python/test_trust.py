@@ -227,3 +227,9 @@ def test_an_export_removes_what_a_killed_one_left(tmp_path):
         drafts.remove_abandoned(elsewhere.parent)
         mps_opt.export(jnp.negative, jnp.ones(2), path=tmp_path / "port")
         assert elsewhere.exists() and not abandoned.exists()
+
+
+def test_a_function_compiled_for_every_size_takes_mlx_arrays():
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 2"), np.float32)
+    compiled = mps_opt.jit(lambda x: x.sum(0)).lower(rows).compile()
+    assert [compiled(mx.ones((n, 2))).tolist() for n in (3, 5)] == [[3, 3], [5, 5]]

@@ -9,6 +9,8 @@ import threading
 
 import mlx.core as mx
 
+from mps_opt.runtime.watching import WatchedCall
+
 # Not held for a long wait, which would keep every other thread from queueing work.
 turn = threading.RLock()
 
@@ -28,6 +30,8 @@ def start(arrays: list[mx.array]) -> mx.array | None:
     """Returns a view, which costs no kernel, and which MLX takes for done once all of them are."""
     if type(arrays) is Computed:
         return None
+    if type(arrays) is Watched:
+        arrays.call.finish(arrays)
     with turn:
         marker = _nothing.reshape(1)
         mx.async_eval([marker, *arrays])
@@ -38,6 +42,14 @@ def wait_briefly(*arrays: mx.array) -> None:
     """For arrays that are computed, or about to be."""
     with turn:
         mx.eval(arrays)
+
+
+class Watched(list[mx.array]):
+    """Results that a profile waits for, once the donated buffers have been dropped."""
+
+    def __init__(self, results: list[mx.array], call: WatchedCall) -> None:
+        super().__init__(results)
+        self.call = call
 
 
 def wait(*arrays: mx.array) -> None:

@@ -1,8 +1,7 @@
 """A module from JAX, compiled, with what PJRT asks about it."""
 
 import itertools
-import math
-import os
+import time
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -10,13 +9,15 @@ import mlx.core as mx
 from jaxlib.mlir import ir
 
 from mps_opt import InvalidModuleError, UnsupportedError, settings
+from mps_opt.analysis.donation import given_up_by_jax
 from mps_opt.artifact import Artifact
 from mps_opt.compiler import Options, compile_artifact, compiler_lock, load
 from mps_opt.ir.context import new_context
-from mps_opt.ir.ops import attr, entry_function
+from mps_opt.ir.ops import attr, body, entry_function
 from mps_opt.ir.types import from_mlir
 from mps_opt.reading.reader import Buffer
-from mps_opt.runtime.executable import Executable, Host
+from mps_opt.runtime import watching
+from mps_opt.runtime.executable import Executable, Host, Origin
 
 from . import evaluation
 from .analysis import Analysis, analyze
@@ -25,7 +26,6 @@ from .element_types import NUMBERS, TOKEN
 from .views import detached, results_that_may_be_slices
 
 _SERIALIZED = b"mps-opt executable 1\n"
-_PHYSICAL_MEMORY = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
 # What the emitter prints for branches, long loops and callbacks.
 _EVALUATING_CALLS = (".item()", "mx.async_eval(", "_host_callback(", "_host[")
@@ -53,6 +53,7 @@ class Output(NamedTuple):
 class Program:
     def __init__(self, serialized: bytes) -> None:
         self.module, self._options = serialized, Options(placement=settings.placement(None, "auto"))
+        started, watcher = time.perf_counter(), watching.current
         with compiler_lock:
             context = next(_contexts) if len(serialized) < _SMALL_MODULE_BYTES else None
             buffer = Buffer("jit", serialized, trusted=True, context=context)
@@ -62,10 +63,13 @@ class Program:
             self.donated, self.outputs = _read_signature(main)
             self.parameter_layouts = _parameter_layouts(main)
             self._slices = results_that_may_be_slices(main)
+            arguments = watcher and _in_words(main)
             self._host = Host(callbacks_of(module))
             artifact = compile_artifact(buffer, self._options, loaded=module)
         if not isinstance(artifact, Artifact):
             raise UnsupportedError(f"{self.name} has dynamic shapes")
+        if watcher and arguments:
+            watcher.compiled(artifact.name, artifact.name, arguments, started)
         self.source = artifact.source
         self._evaluates = any(call in self.source for call in _EVALUATING_CALLS)
         self._is_on_host = any(region.is_all for region in artifact.host_programs.values())
@@ -91,6 +95,8 @@ class Program:
 
     def run(self, arrays: tuple[mx.array, ...], are_computed: bool) -> list[mx.array]:
         """The lazy results."""
+        if watching.current is not None and (watched := self._run_watched(arrays)) is not None:
+            return watched
         if self._evaluates:
             # It may run for ever, or call back into JAX, so it cannot keep its turn.
             if not are_computed:
@@ -100,31 +106,43 @@ class Program:
         with evaluation.turn:
             return self._build_graph(arrays)
 
+    def _run_watched(self, arrays: tuple[mx.array, ...]) -> evaluation.Watched | None:
+        evaluation.wait(*arrays)
+        call = watching.call_of(self._executable or self._load(), donated=self.donated)
+        if call is None or (results := call.run(arrays)) is None:
+            return None
+        return evaluation.Watched(self._detached(results), call)
+
     def _build_graph(self, arrays: tuple[mx.array, ...]) -> list[mx.array]:
         executable = self._executable or self._load()
         results = executable.try_call(arrays)
         if results is None:
             results = executable(*arrays)
+        return self._detached(results)
+
+    def _detached(self, results: list[mx.array]) -> list[mx.array]:
         for index in self._slices:
             results[index] = detached(results[index])
         return results
 
     def _load(self) -> Executable:
         """Put off until the first run: JAX compiles on pooled threads, which have no MLX stream."""
-        for shape, dtype in self._artifact.results:
-            # MLX's CPU build would crash, since it does not check its allocations.
-            if (size := math.prod(shape) * dtype.itemsize) > _PHYSICAL_MEMORY:
-                raise MemoryError(f"a result takes {size:,} bytes of {_PHYSICAL_MEMORY:,}")
         self._executable = Executable(self._artifact, self._host)
+        buffer = Buffer("jit", self.module, trusted=True)
+        self._executable.origin = Origin(buffer, self._options, self._host)
         return self._executable
 
 
+def _in_words(main: ir.OpView) -> watching.Arguments:
+    named = {
+        getattr(x.location, "name_str", "") or f"argument {number}": str(x.type)
+        for number, x in enumerate(body(main).arguments)
+    }
+    return watching.Arguments(named)
+
+
 def _read_signature(main: ir.OpView) -> tuple[list[int], list[Output]]:
-    donated = [
-        index
-        for index, marks in enumerate(attr(main, "arg_attrs", ()))
-        if "tf.aliasing_output" in marks or "jax.buffer_donor" in marks
-    ]
+    donated = given_up_by_jax(main)
     types = main.attributes["function_type"].value.results
     return donated, list(map(_output, types, attr(main, "res_attrs", [{}] * len(types))))
 

@@ -9,6 +9,7 @@ from ..ir.ops import attr, body, entry_function
 from ..ir.types import NotAStaticTensorError, Typed
 
 DONATED = "mps.donated"
+_JAXS_MARKS = ("tf.aliasing_output", "jax.buffer_donor")
 
 
 def mark_donated(module: ir.Module, donated: Sequence[bool]) -> None:
@@ -22,6 +23,12 @@ def mark_donated(module: ir.Module, donated: Sequence[bool]) -> None:
         for named, is_donated in zip(reversed(described), reversed(donated), strict=False):
             named.update({DONATED: ir.UnitAttr.get()} if is_donated else {})
         function.attributes["arg_attrs"] = ir.ArrayAttr.get(list(map(ir.DictAttr.get, described)))
+
+
+def given_up_by_jax(function: ir.OpView) -> list[int]:
+    """The positions of the arguments that `donate_argnums` has marked."""
+    marked = enumerate(attr(function, "arg_attrs", ()))
+    return [n for n, named in marked if any(mark in named for mark in (DONATED, *_JAXS_MARKS))]
 
 
 def donated_of(function: ir.OpView, *, fewest_bytes: float) -> list[ir.Value]:

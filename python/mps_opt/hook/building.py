@@ -1,7 +1,8 @@
 """Joins the compiler to the runtime: from a module to an executable."""
 
 import functools
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import mlx.core as mx
@@ -14,19 +15,32 @@ from ..errors import MpsOptError, UnsupportedError
 from ..ir.ops import body, entry_function
 from ..ir.types import TensorType
 from ..passes.stablehlo.specialize import specialize
-from ..runtime import threads
-from ..runtime.executable import Executable, Host
+from ..reading.reader import Buffer, buffer_of
+from ..runtime import threads, watching
+from ..runtime.executable import Executable, Host, Origin
 from ..runtime.signature import check_count, type_of_array
+
+# A module is kept for a later profile, unless its constants make it large.
+_LARGEST_KEPT_MODULE = 16 << 20
 
 
 def build(source: Any, options: Options, host: Host, loaded: ir.Module | None = None) -> Executable:
+    if not hasattr(source, "platforms"):  # The caller may go on to change a file or a live module.
+        with compiler_lock:
+            source = buffer_of(source)
     built = compile_artifact(source, options, host.fixed_arguments(), loaded)
-    if isinstance(built, Artifact) and built.host_programs and options.placement == "auto":
+    if not isinstance(built, Artifact):
+        return PolymorphicExecutable(built, options, host)
+    executable: Executable
+    if built.host_programs and options.placement == "auto":
         in_mlx = functools.partial(build, source, options._replace(placement="mlx"), host)
-        return threads.hosted(PlacedExecutable, built, host, in_mlx, reads=host.constants)
-    if isinstance(built, Artifact):
-        return threads.hosted(Executable, built, host, reads=host.constants)
-    return PolymorphicExecutable(built, options, host)
+        executable = threads.hosted(PlacedExecutable, built, host, in_mlx, reads=host.constants)
+    else:
+        executable = threads.hosted(Executable, built, host, reads=host.constants)
+    content = source.content if isinstance(source, Buffer) else source.mlir_module_serialized
+    if len(content) <= _LARGEST_KEPT_MODULE or watching.current is not None:
+        executable.origin = Origin(source, options, host)
+    return executable
 
 
 class PlacedExecutable(Executable):
@@ -79,9 +93,13 @@ class PolymorphicExecutable(Executable):
         types = tuple(type_of_array(x, f"argument {i}") for i, x in enumerate(arrays))
         executable = self._by_types.pop(types, None)
         if executable is None:
+            started = time.perf_counter()
             with compiler_lock:
                 static = specialize(self._module, types)
                 executable = build(static, self._options, self._host, loaded=static)
+            if (watcher := watching.current) is not None:
+                *earlier, given = map(_in_words, (*self._by_types, types))
+                watcher.compiled(executable.name, id(self), given, started, earlier)
             for oldest in list(self._by_types)[: 1 - settings.variant_limit() or None]:
                 self._by_types.pop(oldest, None)
         self._by_types[types] = self._latest = executable
@@ -95,6 +113,9 @@ class PolymorphicExecutable(Executable):
             return general(*arrays)
         return self.specialize(*arrays)(*arrays)
 
+    def accepts(self, arrays: Sequence[Any]) -> bool:
+        return False  # One of its own executables runs.
+
     def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         return self(*arrays)
 
@@ -104,3 +125,7 @@ class PolymorphicExecutable(Executable):
         if self._general is not None:
             return repr(self._general)
         return f"<Executable with dynamic shapes, compiled for {len(self._by_types)} so far>"
+
+
+def _in_words(types: Sequence[TensorType]) -> watching.Arguments:
+    return watching.Arguments({f"argument {n}": str(each) for n, each in enumerate(types)}, {})

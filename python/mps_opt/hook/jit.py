@@ -3,6 +3,7 @@
 import functools
 import itertools
 import operator
+import time
 import types
 import weakref
 from collections import Counter
@@ -16,7 +17,7 @@ from jax.tree_util import tree_flatten
 from .. import settings
 from ..compiler import Options
 from ..errors import ArgumentError, UnsupportedError
-from ..runtime import donation, threads
+from ..runtime import donation, threads, watching
 from ..runtime.arrays import is_mlx, weakened
 from ..runtime.executable import Executable
 from ..targets.selection import resolve_target
@@ -31,6 +32,7 @@ from .arguments import (
 )
 from .computation import Computation
 from .context import tracing_for_mlx
+from .describing import Description, code_of
 from .internals import register_cache, trace_context, trace_state_clean
 from .stages import Compiled, Lowered
 from .tracing import Traced, trace, with_constants_as_arguments
@@ -128,7 +130,8 @@ class Jitted:
         # The types of MLX arrays are slow to read, and the executable checks them anyway.
         special = layout.latest.get(others)
         if special is None or (results := special.try_run(leaves, viewed)) is None:
-            special = layout.latest[others] = self._specialize(args, kwargs, leaves, layout, others)
+            special = self._specialize(args, kwargs, leaves, layout, others, will_run=True)
+            layout.latest[others] = special
             results = special.run(leaves, viewed)
         special.last_use = next(_uses)
         if checks_nans:
@@ -193,17 +196,28 @@ class Jitted:
         leaves: list[Any],
         layout: "_Layout",
         others: Hashable,
+        will_run: bool = False,
     ) -> "_Specialized":
         key = others, tuple(_shape_and_dtype(leaves[i]) for i in layout.in_mlx)
         special = layout.known.get(key)
         if special is None:
+            started = time.perf_counter()
             traced = trace(self._fn, args, kwargs, self.static)
-            special = _Specialized(traced, layout, self._options)
+            special = _Specialized(traced, layout, self._options, leaves)
+            if (watcher := watching.current) is not None and not tracing_for_mlx.value:
+                if will_run:
+                    _ = special.computation.executable
+                given, earlier = special.description.arguments, self._known_arguments()
+                watcher.compiled(traced.name, code_of(self._fn), given, started, earlier)
             # A tracer that the function closes over is good for this call only.
             if not special.captured:
                 special = layout.known.setdefault(key, special)
                 self._forget_least_used()
         return special
+
+    def _known_arguments(self) -> list[watching.Arguments]:
+        layouts = list(self._layouts.values())
+        return [x.description.arguments for layout in layouts for x in list(layout.known.values())]
 
     def _forget_least_used(self) -> None:
         _with_caches.add(self)
@@ -223,7 +237,7 @@ class Jitted:
 class _Caches(weakref.WeakSet[Jitted]):
     """What `jax.clear_caches()` finds."""
 
-    __hash__ = object.__hash__
+    __hash__ = object.__hash__  # type: ignore[assignment]
 
     def cache_clear(self) -> None:
         for jitted in list(self):
@@ -276,7 +290,10 @@ class _Layout:
 class _Specialized:
     """The function at one set of argument types."""
 
-    def __init__(self, traced: Traced, layout: _Layout, options: Options) -> None:
+    def __init__(
+        self, traced: Traced, layout: _Layout, options: Options, leaves: list[Any]
+    ) -> None:
+        self.description = Description(traced, leaves, trace_context())
         jaxpr, self._layout, self._out_tree = traced.jaxpr, layout, traced.out_tree
         if layout.donated:
             options = options._replace(
@@ -338,27 +355,42 @@ class _Specialized:
     ) -> list[Any] | None:
         """Gives MLX arrays that any thread may read, and NumPy views of those meant for JAX."""
         results: list[Any] | None
+        call = None if watching.current is None else self._watched(executable, viewed is not None)
+        run = executable.run_lazily if call is None else call.run
         if viewed is not None and executable.takes_over:
             counts = Counter(map(id, leaves))
             given = [leaves[i] for i in self._layout.donated if counts[id(leaves[i])] == 1]
             with donation.offering(given, viewed):
-                results = executable.run_lazily(tuple(arrays))
+                results = run(tuple(arrays))
         else:
-            results = executable.run_lazily(tuple(arrays))
+            results = run(tuple(arrays))
         if results is None:
             return None
         if viewed is not None:
             donation.release([leaves[i] for i in self._layout.donated], viewed)
+        if call is not None:
+            call.finish(results)
         if len(self._for_jax) < len(results):
             threads.publish(results)
         self._convert(results, as_host_results)
         return results
 
+    def _watched(self, executable: Executable, donates: bool) -> watching.WatchedCall | None:
+        return watching.call_of(
+            executable,
+            donated=[
+                n for n, is_donated in enumerate(self.options.donated) if is_donated and donates
+            ],
+            names=self.description.names,
+            moved=[n for n, _ in self._to_move],
+        )
+
     def at_any_size(self, arrays: list[Any]) -> Any:
         """Runs a function that was traced for symbolic shapes."""
-        if any(map(is_mlx, arrays)):
-            return self._out_tree.unflatten(self.computation.run(*arrays))
         moved = list(map(as_argument, arrays, self.computation.jaxpr.in_avals))
+        if any(map(is_mlx, arrays)):
+            threads.publish(results := self.computation.executable(*moved))
+            return self._out_tree.unflatten(results)
         return self.package(self._hosted(moved, [], None) or [])
 
     def package(self, results: list[Any]) -> Any:

@@ -11,6 +11,11 @@ from .ops import attr, body, entry_function, functions, terminator
 from .symbols import erase_unused_functions
 
 
+def program_name(module: ir.Module) -> str:
+    """That of the function which JAX made the module of."""
+    return str(attr(module.operation, "sym_name", "main")).removeprefix("jit_")
+
+
 def select_entry(module: ir.Module, name: str | None = None) -> None:
     """Makes `name`, or the evident entry, the only public function. Unused ones are dropped."""
     named = functions(module)

@@ -8,9 +8,11 @@ PASSES: dict[str, PassSpec] = {
     'mlx-carry-sizes': PassSpec('mlx-carry-sizes', 'mlx.outline.sizes:carry_sizes', 'Pass each function the symbolic sizes that its arguments do not show', ()),
     'mlx-channels-last': PassSpec('mlx-channels-last', 'mlx.channels:keep_channels_last', "Keep the activations between convolutions in MLX's channels-last layout", ()),
     'mlx-check-fixed-graph': PassSpec('mlx-check-fixed-graph', 'mlx.fixed_graph:check_fixed_graph', 'Refuse control flow that an .mlxfn file cannot hold', ()),
+    'mlx-check-limits': PassSpec('mlx-check-limits', 'mlx.limits:check_limits', 'Refuse an axis that MLX cannot index, and note how much a large program allocates', ()),
     'mlx-expose-lanes': PassSpec('mlx-expose-lanes', 'mlx.kernels.lanes:expose_lanes', 'Rearrange loops and long reductions so that a kernel finds lanes in them', ()),
     'mlx-form-kernels': PassSpec('mlx-form-kernels', 'mlx.kernels.forming:form_kernels', 'Make generated kernels of maps, reductions and whole loops', (PassOption('generate', '', 'auto, always or never; by default, what MPS_OPT_GENERATE_KERNELS says'), )),
     'mlx-guard-compiled': PassSpec('mlx-guard-compiled', 'mlx.outline.guards:guard', "Keep mx.compile from changing a constant or exceeding Metal's 31 buffers", ()),
+    'mlx-insert-probes': PassSpec('mlx-insert-probes', 'mlx.probes:insert_probes', 'Call the profiler after the calls of each source line', ()),
     'mlx-legalize': PassSpec('mlx-legalize', 'mlx.gpu:legalize_for', 'Make MLX calls legal on the target', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), )),
     'mlx-outline-layers': PassSpec('mlx-outline-layers', 'mlx.outline.layers:outline_layers', 'Make a repeated layer one function, in what --mlx-partition marked', ()),
     'mlx-partition': PassSpec('mlx-partition', 'mlx.outline.partition:partition', 'Mark what mx.compile can trace, outlining the stretches around control flow', ()),
@@ -37,4 +39,5 @@ PASSES: dict[str, PassSpec] = {
     'mps-symbolic-shapes': PassSpec('mps-symbolic-shapes', 'stablehlo.symbolic:name_sizes', 'Give each dynamic dimension a size, in terms of those of the arguments', ()),
     'mps-update-in-place': PassSpec('mps-update-in-place', 'stablehlo.caches:update_in_place', 'Write a cache of many layers where it lies, if its argument is `mps.donated`', (PassOption('target', 'auto', "The MLX backend: metal, cuda, cpu, or auto for this machine's"), )),
     'transform-interpreter': PassSpec('transform-interpreter', 'transform:interpret', 'Run the transform scripts in the module', ()),
+    'view-op-graph': PassSpec('view-op-graph', 'op_graph:view_op_graph', 'Write the module as a Graphviz graph, with fused ops marked', (PassOption('file', '', 'Where to write it, in place of standard error'), PassOption('fold-layers', True, 'Draw a repeated layer once'), )),
 }

@@ -3,6 +3,7 @@
 import atexit
 import functools
 import importlib.metadata
+import os
 import sys
 import threading
 import warnings
@@ -12,6 +13,7 @@ from typing import Any, TypeVar
 import mlx.core as mx
 
 from .. import blas, settings
+from ..errors import OutOfMemoryError
 from ..targets.records import Target
 from .tiering import Tiered
 
@@ -56,6 +58,27 @@ def wire_memory() -> None:
     previous = mx.set_wired_limit(min(limit or ceiling, ceiling))
     if previous and limit is None:
         mx.set_wired_limit(previous)  # The program has made its own choice.
+
+
+def memory_size() -> int:
+    """Physical memory, or a discrete GPU's if that is more."""
+    physical = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+    info = mx.device_info(mx.gpu) if mx.is_available(mx.gpu) else {}
+    return max(physical, int(info.get("total_memory", 0)))
+
+
+def within_memory(main: Tiered, name: str, allocates: int) -> Tiered:
+    """`main`, or a refusal. MLX's CPU build does not check its allocations, and would crash."""
+    if not allocates or allocates <= (size := memory_size()):
+        return main
+
+    def refuse(*_: Any) -> None:
+        raise OutOfMemoryError(
+            f"{name} would allocate about {allocates / 1e9:,.1f} GB, and this machine has "
+            f"{size / 1e9:,.1f} GB; use a smaller batch, or loop over parts of the largest array"
+        )
+
+    return Tiered(refuse, may_compile=False)
 
 
 class _CpuAsDefault:

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..analysis.fixed_arguments import FixedArguments
 from ..artifact import Artifact
+from ..compiler import Options
 from ..emitter.kernels import MAKE_KERNEL
 from ..errors import UnsupportedError
 from ..ir import dtypes
@@ -18,10 +19,10 @@ from ..ir.sizes import typical
 from ..ir.types import TensorType
 from ..passes.mlx.weights import PREPARE
 from ..targets.records import TARGETS
-from . import donation, threads
+from . import donation, threads, watching
 from .arrays import is_mlx, on_host, to_mlx, to_numpy
 from .callbacks import call_host
-from .device import for_target, on_device_of, wire_memory, with_capture
+from .device import for_target, on_device_of, wire_memory, with_capture, within_memory
 from .host import HostRegion
 from .kernels import Kernel
 from .signature import Signature
@@ -51,11 +52,20 @@ class Host(NamedTuple):
         return FixedArguments(readers)
 
 
+class Origin(NamedTuple):
+    """What a profile needs to compile a program again, with probes."""
+
+    source: Any
+    options: Options
+    host: Host
+
+
 class Executable:
     """Call it with the arrays that @main takes. It returns a list of lazy MLX arrays."""
 
     # Whether the program can use the buffers of donated arguments while it runs.
     takes_over = False
+    origin: Origin | None = None
 
     def __init__(self, artifact: Artifact, host: Host = Host()) -> None:  # noqa: B008
         _require_callbacks(artifact, host.callbacks)
@@ -87,7 +97,12 @@ class Executable:
             return list(map(_fresh_handle, body(*bound, *arrays)[tokens:]))
 
         tiered = Tiered(checked, may_compile=isinstance(main, Tiered))
+        tiered = within_memory(tiered, artifact.name, artifact.allocates)
         self._main = with_capture(for_target(target, tiered))
+
+    @property
+    def name(self) -> str:
+        return self._artifact.name
 
     @property
     def source(self) -> str:
@@ -117,14 +132,26 @@ class Executable:
             results = self.try_call(self._signature.check(arrays))
         return results  # type: ignore[return-value]
 
+    def accepts(self, arrays: Sequence[Any]) -> bool:
+        """Whether `run_lazily` would run this very program on these."""
+        return self._signature.matches(arrays)
+
     def takes_shapes_of(self, arrays: Sequence[Any]) -> bool:
         return self._signature.admits(arrays)
 
     def try_call(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         """The results, or None if these MLX arrays are not of the types that the program takes."""
+        run = self.run_lazily if watching.current is None else self._run_watched
         if get_ident() == threads.MAIN_THREAD:
+            return run(arrays)
+        return threads.run_shared(run, arrays)
+
+    def _run_watched(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
+        if (call := watching.call_of(self)) is None:
             return self.run_lazily(arrays)
-        return threads.run_shared(self.run_lazily, arrays)
+        if (results := call.run(arrays)) is not None:
+            call.finish(results)
+        return results
 
     def run_lazily(self, arrays: tuple[mx.array, ...]) -> list[mx.array] | None:
         """`try_call` for a caller that sees to threads itself."""

@@ -3,13 +3,14 @@
 import argparse
 import contextlib
 import difflib
+import io
 import os
 import re
 import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from jaxlib.mlir import ir
 
@@ -124,6 +125,20 @@ def write_output(path: str, content: str | bytes) -> None:
         return
     with replacing(path) as draft:
         draft.write_bytes(data)
+
+
+def copying_output(file: IO[str]) -> contextlib.AbstractContextManager[object]:
+    """What is printed in the block also goes to `file`."""
+    streams = sys.stdout, file
+
+    class Both(io.TextIOBase):
+        def write(self, text: str) -> int:
+            for stream in streams:
+                stream.write(text)
+                stream.flush()
+            return len(text)
+
+    return contextlib.redirect_stdout(Both())
 
 
 def print_diagnostic(severity: str, message: str, location: str | None, file: str) -> None:

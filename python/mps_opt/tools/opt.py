@@ -16,6 +16,7 @@ from ..ir.locations import describe
 from ..passes._passes_gen import PASSES
 from ..passes._patterns_gen import PATTERNS
 from ..passes.manager import NATIVE_PASSES, run_pass
+from ..progress import showing_progress
 from ..reading.reader import Buffer, bytecode_of
 from ..rewrite.report import Report
 from . import cli
@@ -153,6 +154,12 @@ def _text(options: argparse.Namespace, module: ir.Module) -> str:
     return printed.rstrip("\n") + "\n"
 
 
+def _prints_meanwhile(options: argparse.Namespace) -> bool:
+    """Whether a line of progress would get between the lines of IR or of a graph."""
+    prints_ir = any(on for name, on in vars(options).items() if name.startswith("mlir_print_ir"))
+    return prints_ir or any(step.flag == "view-op-graph" for step in options.steps)
+
+
 def _transform(
     options: argparse.Namespace, part: Buffer, report: Report, timer: Timer
 ) -> tuple[bytes, list[Diagnostic]]:
@@ -163,9 +170,10 @@ def _transform(
             module = cli.load_input(options, part)
         if options.mps_explain and not options.steps:
             run_pass("mps-fusion", cli.load_input(options, part), report)
-        for step in options.steps:
-            if not (step.flag in _OPTIMIZATIONS and settings.optimization_disabled()):
-                run_pass(step.flag, module, report, **step.options)
+        with showing_progress(module, report, is_wanted=not _prints_meanwhile(options)):
+            for step in options.steps:
+                if not (step.flag in _OPTIMIZATIONS and settings.optimization_disabled()):
+                    run_pass(step.flag, module, report, **step.options)
         with timer.around("Output"):
             as_text = not options.emit_bytecode
             output = _text(options, module).encode() if as_text else bytecode_of(module)

@@ -15,6 +15,7 @@ import numpy as np
 from jaxlib.mlir import ir
 
 from .. import api
+from ..analysis.donation import given_up_by_jax
 from ..checking import assertions, fixtures, replay
 from ..checking.accuracy import StrictReference
 from ..checking.blame import blame
@@ -27,15 +28,17 @@ from ..ir.entry import select_entry
 from ..ir.ops import DECLARED_DTYPE, attr, body, entry_function
 from ..ir.types import TensorType
 from ..passes.stablehlo.specialize import is_polymorphic, specialize
+from ..profiling import profile
 from ..reading.check_syntax import has_check_ops
 from ..reading.reader import Buffer
+from ..runtime import donation
 from ..runtime.arrays import to_mlx, to_numpy
 from ..runtime.executable import Executable
 from ..runtime.signature import type_of_array
 from ..targets.records import TARGETS
 from . import array_files, binding, cli
 
-_BENCH_SECONDS, _BENCH_RUNS = 1.0, 5
+_BENCH_SECONDS, _BENCH_RUNS, _PROFILED_CALLS = 1.0, 5, 5
 # As a share of the largest element.
 _LARGE_ERROR = 0.1
 
@@ -61,10 +64,13 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add("--check", action="store_true", help="compare with XLA, or test the module's own checks")
     add("--split-input-file", action="store_true", help="check each part between '// -----' lines")
     add("--bench", action="store_true", help="time the compilation and the calls")
+    add("--profile", action="store_true", help="measure the calls by named scope and by line")
+    add("--trace", metavar="FILE", help="profile, and write a trace that Perfetto opens")
     modes = parser.add_mutually_exclusive_group().add_argument
     modes("--record", metavar="FILE", help="add this run to a recording, or start one")
     modes("--replay", metavar="FILE", help="run a recording again, and compare")
     modes("--self-test", action="store_true", help="replay the recording that mps-opt ships")
+    modes("--report", action="store_true", help="test and time this machine, for a bug report")
     add("--exact", action="store_true", help="in a replay, ask for the same bits")
     return cli.run_tool(parser, _act, arguments)
 
@@ -76,20 +82,36 @@ def _seed(text: str) -> int:
 
 
 def _act(options: argparse.Namespace) -> int:
-    if not (options.replay or options.self_test):
-        if options.exact:
-            raise MpsOptError("--exact goes with --replay or --self-test")
+    options.profile |= options.trace is not None
+    if options.exact and not (options.replay or options.self_test):
+        raise MpsOptError("--exact goes with --replay or --self-test")
+    if not (options.replay or options.self_test or options.report):
         _find_module_among_inputs(options)
         buffer = cli.read_input(options)
         is_a_test = isinstance(buffer.content, str) and has_check_ops(buffer.content)
         parts = cli.split(buffer) if options.split_input_file or is_a_test else [buffer]
         return _run(options, buffer) if len(parts) == 1 else _run_parts(options, parts)
     flags = (options.inputs, options.check, options.bench, options.no_optimize, options.entry)
-    if any(flags) or {options.input, options.output} != {cli.STANDARD_STREAM}:
+    has_others = any(flags) or options.profile or options.input != cli.STANDARD_STREAM
+    if options.report:
+        if has_others:
+            raise MpsOptError("--report takes no module, and no flag but -o and --target")
+        return _report(options)
+    if has_others or options.output != cli.STANDARD_STREAM:
         raise MpsOptError("a replay takes no module, and no flag but --exact and --target")
     options.input = options.replay or str(replay.SELF_TEST)
     cases = fixtures.read(options.input)
     return not replay.report(cases, target=options.target, exact=options.exact)
+
+
+def _report(options: argparse.Namespace) -> int:
+    from .report import report  # It imports JAX.
+
+    if options.output == cli.STANDARD_STREAM:
+        return not report(options.target)
+    # Written line by line, so that it survives if the GPU kills the process.
+    with open(options.output, "w", encoding="utf-8") as file, cli.copying_output(file):
+        return not report(options.target)
 
 
 def _find_module_among_inputs(options: argparse.Namespace) -> None:
@@ -140,13 +162,17 @@ def _run(options: argparse.Namespace, buffer: Buffer) -> int:
     first_seconds = time.perf_counter() - started
     if options.output != cli.STANDARD_STREAM:
         array_files.write_arrays(options.output, results[:shown])
-    elif not (options.check or options.bench or options.record):
+    elif not (options.check or options.bench or options.profile or options.record):
         for index, y in enumerate(results[:shown]):
             print(f"result {index}: {TensorType(y.shape, y.dtype)}\n{y}")
     if options.bench:
         print(f"compile     {compile_seconds * 1e3:10.3f} ms")
         print(f"first call  {first_seconds * 1e3:10.3f} ms")
         _bench(executable, arrays)
+    if options.profile:
+        with working_on(module):
+            donated = given_up_by_jax(entry_function(module))
+        _profile(executable, arrays, donated, options.trace)
 
     reference = StrictReference(module, arrays, None if options.check and not checks else results)
     if options.check and checks:
@@ -205,6 +231,22 @@ def _bench(executable: Executable, arrays: list[np.ndarray]) -> None:
         times.append(time.perf_counter() - started)
     median, least = statistics.median(times) * 1e3, min(times) * 1e3
     print(f"later calls {median:10.3f} ms (median of {len(times)}; the best took {least:.3f} ms)")
+
+
+def _profile(
+    executable: Executable, arrays: list[np.ndarray], donated: list[int], trace: str | None
+) -> None:
+    on_device = list(map(to_mlx, arrays))
+    with profile(trace) as measured:
+        for _ in range(_PROFILED_CALLS):
+            call = measured.watch(executable, donated)
+            results = call.run(tuple(on_device))
+            assert results is not None
+            donation.release([on_device[n] for n in donated])
+            call.finish(results)
+            for number in donated:
+                on_device[number] = to_mlx(arrays[number])
+        print(measured)
 
 
 def _check_assertions(checks: list[assertions.Assertion], reference: Reference) -> None:

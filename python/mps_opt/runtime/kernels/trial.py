@@ -67,6 +67,11 @@ def verdict(text: Text) -> str | None:
     return _verdicts.get(key)
 
 
+def verdicts() -> dict[str, str]:
+    """Those that this process has reached or read."""
+    return dict(_verdicts)
+
+
 def tried(
     text: Text, build: Callable[[], Launch], terms: Terms, arrays: Sequence[mx.array]
 ) -> Launch | None:

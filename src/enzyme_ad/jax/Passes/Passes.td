@@ -197,6 +197,14 @@ def PrintKernelsPass : MpsPass<"mlx-print-kernels", "mlx.kernels.texts:print_ker
   ];
 }
 
+def CheckLimitsPass : MpsPass<"mlx-check-limits", "mlx.limits:check_limits"> {
+  let summary = "Refuse an axis that MLX cannot index, and note how much a large program allocates";
+}
+
+def InsertProbesPass : MpsPass<"mlx-insert-probes", "mlx.probes:insert_probes"> {
+  let summary = "Call the profiler after the calls of each source line";
+}
+
 def PartitionPass : MpsPass<"mlx-partition", "mlx.outline.partition:partition"> {
   let summary = "Mark what mx.compile can trace, outlining the stretches around control flow";
 }
@@ -216,6 +224,14 @@ def CarrySizesPass : MpsPass<"mlx-carry-sizes", "mlx.outline.sizes:carry_sizes">
 def PipelinePass : MpsPass<"mps-pipeline", ".compiler:pipeline_pass"> {
   let summary = "Simplify, fuse, lower and tune, as mps_opt.compile does";
   let options = [TargetOption];
+}
+
+def ViewOpGraphPass : MpsPass<"view-op-graph", "op_graph:view_op_graph"> {
+  let summary = "Write the module as a Graphviz graph, with fused ops marked";
+  let options = [
+    Option<"file", "file", "std::string", "\"\"", "Where to write it, in place of standard error">,
+    Option<"foldLayers", "fold-layers", "bool", "true", "Draw a repeated layer once">
+  ];
 }
 
 def GenerateTdPass : MpsPass<"mps-generate-td", "transform:generate"> {

@@ -155,7 +155,7 @@ def masked_row_test(op: ir.OpView) -> Tensor | None:
     require(_is_attended_to(k.value), "the scores are not those of a fused attention")
 
     kept = [dim for index, dim in enumerate(dims) if index not in reduced]
-    is_hidden = hlo.compare(_without_dot(path, dims), "EQ", -math.inf)
+    is_hidden = hlo.compare(_without_dot(path, list(dims)), "EQ", -math.inf)
     is_dead = hlo.reduce("and", is_hidden, reduced, True)
     # A select discards a NaN among the scores, and a sum keeps it.
     for x, summed in [] if sums_selected else [(q, features), (k, (*keys, *features))]:
