@@ -13,6 +13,7 @@ TRANSFORM_OPS: dict[str, TransformOpSpec] = {
     'transform.apply_patterns.mps.attend_in_blocks': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.attend_to_cache_in_place': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.attention_gradient': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
+    'transform.apply_patterns.mps.attention_in_pieces': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.batch_norm_of_rows': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.batch_row_products': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.bitwise_absorb': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),

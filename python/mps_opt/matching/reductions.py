@@ -10,7 +10,7 @@ from ..ir.types import type_of
 from .axes import Axis, Dim, extent, identify, leaves, new_dims, same_axes, without
 from .view import Term, same
 
-_IDENTITIES = {"add": 0.0, "maximum": -math.inf}
+_IDENTITIES = {"add": 0.0, "maximum": -math.inf, "or": 0.0}
 
 
 class Reduction:
@@ -27,7 +27,7 @@ class Reduction:
 
     @classmethod
     def of(cls, term: Term, kind: str) -> Reduction | None:
-        """`term` as a sum ("add"), dots included, or as a maximum."""
+        """`term` as a sum ("add"), dots included, as a "maximum" or as an "or"."""
         if term.name == "dot_general" and kind == "add":
             found = cls(term)
             *found.operands, found._axes = term.dot_operands(found)
@@ -87,9 +87,9 @@ def _reduces(term: Term, kind: str) -> bool:
     return Term(term.op.operands[1], ()).scalar == _IDENTITIES[kind]
 
 
-def without_unit_sum(term: Term) -> Term | None:
-    """The operand, if `term` sums it over dimensions of size 1, as JAX's gradients do."""
-    if not _reduces(term, "add"):
+def without_unit_sum(term: Term, kind: str = "add") -> Term | None:
+    """The operand, if `term` reduces it over dimensions of size 1, as JAX's gradients do."""
+    if not _reduces(term, kind):
         return None
     source, reduced = term.op.operands[0], attr(term.op, "dimensions")
     shape, kept = type_of(source).shape, iter(term.dims)

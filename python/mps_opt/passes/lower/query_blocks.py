@@ -6,6 +6,7 @@ from typing import NamedTuple
 from ...dialects import mlx
 from ...dialects.array import Array
 from ...ir import dtypes
+from ...ir.sizes import is_symbolic
 from .layout import full_rank
 
 _FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS, _USUAL_MOST_BLOCKS = 64, 256, 512, 16
@@ -36,6 +37,8 @@ class Block(NamedTuple):
 
 def query_blocks(queries: int, keys: int, causal: bool, window: int) -> list[Block]:
     """In order. The last query is level with the last key."""
+    if is_symbolic((queries, keys)):  # The number of blocks would differ from size to size.
+        return [Block(slice(0, queries), slice(0, keys))]
     rows = _USUAL_ROWS if queries <= _USUAL_ROWS * _USUAL_MOST_BLOCKS else _MOST_ROWS
     count = max(-(-queries // rows), 1 + (queries > _FEWEST_ROWS))
     blocks, earlier = [], keys - queries

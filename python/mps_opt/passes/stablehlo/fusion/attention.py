@@ -151,7 +151,7 @@ def _fuse(
         "the scores or probabilities are needed elsewhere, so fusing would compute them twice",
     )
     require(
-        not _repeats_in_a_loop(site.op, scores.dot.result.op),
+        not repeats_in_a_loop(site.op, scores.dot.result.op),
         "the scores are computed once, outside the loop that uses them",
     )
     roles = assign_roles(site.axes, scores, v.axes, core.axes, core.sink)
@@ -213,14 +213,18 @@ def _is_boolean(term: Term) -> bool:
 
 
 def _may_be_narrow(scores: Scores, core: Softmax, mask: Mask) -> bool:
-    """Whether the program rounded its scores as MLX would, which scales q and adds in its type."""
+    """MLX adds a bias in the type of the scores."""
+    return has_narrow_scores(scores) and not (mask.needs and core.logits.dtype == dtypes.F32)
+
+
+def has_narrow_scores(scores: Scores) -> bool:
+    """Whether the program rounded its scores as MLX would, which scales q in its own type."""
     dtype = scores.dot.result.dtype
-    if dtype == dtypes.F32 or (mask.needs and core.logits.dtype == dtypes.F32):
-        return False
-    return dtype == dtypes.BF16 or _SMALLEST_FLOAT16_SCALE <= abs(scores.scale) <= 1
+    is_in_range = _SMALLEST_FLOAT16_SCALE <= abs(scores.scale) <= 1
+    return dtype == dtypes.BF16 or (dtype != dtypes.F32 and is_in_range)
 
 
-def _repeats_in_a_loop(op: ir.OpView, earlier: ir.OpView) -> bool:
+def repeats_in_a_loop(op: ir.OpView, earlier: ir.OpView) -> bool:
     inner = op.operation
     while inner.block != earlier.operation.block:
         inner = inner.parent

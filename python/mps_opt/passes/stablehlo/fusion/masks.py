@@ -61,7 +61,7 @@ def build_mask(steps: list[Step], layout: Layout, zeroing: Zeroing | None) -> Ma
         return _structured(known)
     if zeroing and len(steps) > 1:
         return _zeroed_bias(steps, layout, dtype, zeroing)
-    selects = [found for at in range(len(steps)) if (found := _as_select(steps[at:]))]
+    selects = [found for at in range(len(steps)) if (found := as_select(steps[at:]))]
     # Masks that are added pile up, so a row with every key masked can still prefer some.
     replaces = len(steps) == 1 or all(step.condition for step in steps)
     if replaces and len(selects) == len(steps) and len({fill for _, fill in selects}) == 1:
@@ -97,7 +97,7 @@ def _rounded(number: float, dtype: np.dtype) -> float:
         return float(np.float32(number).astype(dtype))
 
 
-def _as_select(steps: list[Step]) -> tuple[Condition, float] | None:
+def as_select(steps: list[Step]) -> tuple[Condition, float] | None:
     """The first step, if it replaces masked scores or adds so much that nothing is left of them.
 
     Its fill is rounded as the steps after it round.
@@ -244,7 +244,7 @@ def _additive(steps: list[Step], layout: Layout, dtype: np.dtype) -> Mask:
             term = build_sum(Sum(0, [Summand(step.term, step.weight * step.gain)]), layout, own)
             assert term is not None
             bias = (term if bias is None else bias.astype(term.dtype) + term).astype(own)
-            rounds_away = dtype != step.dtype and _as_select(steps[at:])
+            rounds_away = dtype != step.dtype and as_select(steps[at:])
             if rounds_away and rounds_away[1] > -absorbs_scores(dtype):
                 unabsorbed.append(keeping(rounds_away[0], layout))
             continue

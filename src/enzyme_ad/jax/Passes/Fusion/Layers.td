@@ -25,6 +25,19 @@ def FuseAttention : Fuses<"fused_attention", "attention", Products # ["dot_gener
   }];
 }
 
+def FuseAttentionInPieces
+    : Fuses<"attention_in_pieces", "attention_in_pieces", ["add", "divide", "convert"]> {
+  let benefit = 5;
+  let summary = "one softmax over the scores of several buffers of keys";
+  let description = [{
+    Matches buffers that share a maximum and a sum, as a ring buffer and the newest key do, and an
+    unrolled online softmax, which may skip the buffers whose keys are all masked. The keys, the
+    values and the masks are joined for the kernel.
+
+    Declines biases, and buffers so large that joining them would cost more than the kernel saves.
+  }];
+}
+
 def FuseSoftmax : Fuses<"softmax", "softmax", Products # ["exponential"]> {
   let benefit = 2;
   let summary = "exp(x - max(x)) / sum(exp(x - max(x))), or exp of a log softmax";
