@@ -66,15 +66,17 @@ def test_work_is_put_down_to_its_scope_and_line(tmp_path):
 def test_each_of_many_like_layers_has_its_own_scope():
     def deep(x, weights):
         for number, w in enumerate(weights):
-            with jax.named_scope(f"layer{number}"):
-                for _ in range(4):
+            for part in "ab":
+                with jax.named_scope(f"layer{number}"), jax.named_scope(part):
                     x = x + jax.nn.softmax(jax.nn.gelu(x @ w))
         return x
 
     x = mx.ones((4, 4))
     with mps_opt.profile() as profile:
         mps_opt.jit(deep, target="metal")(x, [x] * 8)
-    assert {scopes for scopes, _ in profile.programs[0].rows} == {(f"layer{n}",) for n in range(8)}
+    scopes = {scopes for scopes, _ in profile.programs[0].rows}
+    assert scopes == {(f"layer{number}", part) for number in range(8) for part in "ab"}
+    assert "  layer*/a\n" in str(profile)
 
 
 def write(cache, x, position):
@@ -99,8 +101,10 @@ def write_if_needed(cache, x, position):
         (write_in_a_loop, False, False, "it is not donated"),
     ],
 )
-def test_it_finds_a_copy_of_a_cache(step, donates, is_viewed, reason):
-    fn, cache = mps_opt.jit(step, donate_argnums=[0] * donates), {"k": mx.array(normal(64, 64))}
+@pytest.mark.parametrize("target", ["cpu", "metal"])
+def test_it_finds_a_copy_of_a_cache(step, donates, is_viewed, reason, target):
+    fn = mps_opt.jit(step, donate_argnums=[0] * donates, target=target, placement="mlx")
+    cache = {"k": mx.array(normal(64, 64))}
     with mps_opt.profile() as profile:
         for position in range(2):
             view = is_viewed and np.asarray(cache["k"])

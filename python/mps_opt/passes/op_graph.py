@@ -14,13 +14,14 @@ from jaxlib.mlir import ir
 from ..dialects.hlo import combiner
 from ..errors import MpsOptError
 from ..ir.constants import CONSTANT_OPS
-from ..ir.ops import attr, blocks, functions, users
+from ..ir.ops import attr, blocks, functions, is_public, users
 from ..ir.scopes import line_of, scopes_of
 from ..rewrite.report import Report
 
 _SHORTEST_LAYER, _PERIODS_TRIED = 3, 64
 # Their regions are drawn. Any other region is a formula on scalars.
 _CONTROL_FLOW = ("case", "for", "if", "switch", "while")
+_FUSED = ("mps.", "mlx.addmm", "mlx.fast.", "mlx.kernel", "mlx.nn.", "mlx.quantized", "mlx.vjp.")
 _STYLES = {
     "fused": 'fillcolor="#ffd699", color="#b36b00", penwidth=2',
     "host": 'fillcolor="#f5c6c6"',
@@ -61,7 +62,7 @@ class _Picture:
         for name, function in functions(module).items():
             self._open(f"@{name}", 'color="#999999"')
             for block in blocks(function):
-                self._block(block, "arg")
+                self._block(block, "arg", is_named=is_public(function))
             self._lines.append("}")
         head = [
             "digraph G {",
@@ -84,10 +85,10 @@ class _Picture:
         )
         return name
 
-    def _block(self, block: ir.Block, noun: str) -> str | None:
+    def _block(self, block: ir.Block, noun: str, *, is_named: bool = False) -> str | None:
         """Gives the node of the block's last op."""
         for number, argument in enumerate(block.arguments):
-            named = getattr(argument.location, "name_str", "") if noun == "arg" else ""
+            named = getattr(argument.location, "name_str", "") if is_named else ""
             self._arguments[argument] = f"{named or f'{noun} {number}'}\n{_type(argument)}"
         ops = [op for op in block.operations if op.name not in (*CONSTANT_OPS, "mlx.array")]
         done, last = 0, None
@@ -138,12 +139,12 @@ class _Picture:
 def _kind(name: str) -> str:
     if name in ("mps.host", "mlx.host_call", "mlx.host_callback"):
         return "host"
-    is_fused = name.startswith(("mps.", "mlx.fast.", "mlx.vjp.", "mlx.kernel", "mlx.quantized"))
-    return "fused" if is_fused else "op"
+    return "fused" if name.startswith(_FUSED) else "op"
 
 
 def _title(op: ir.OpView) -> str:
     detail = attr(op, "call_target_name") or attr(op, "callee") or attr(op, "function")
+    detail = detail and f"@{detail}"
     if detail is None and len(op.regions) == 1 and len(op.regions[0].blocks):
         detail = combiner(op)
     return op.name.removeprefix("stablehlo.") + (f" {detail}" if detail else "")

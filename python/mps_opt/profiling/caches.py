@@ -9,7 +9,7 @@ from ..ir.ops import attr, blocks, body, entry_function, functions, operands, pr
 from ..ir.scopes import line_of
 from ..ir.types import type_of
 
-_UPDATES = ("mlx.at", "mlx.setitem", "mlx.slice_update")
+_UPDATES = ("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
 _KEEP_THE_BUFFER = ("mlx.contiguous", "mlx.reshape", "mlx.transpose", "mlx.depends")
 
 

@@ -164,9 +164,10 @@ class _Call:
     def _keep_rows(self, state: _State, probed: Probed) -> None:
         state.probed_calls += 1
         self._is_probed &= not probed.may_repeat
-        program, took = state.program, sum(row.seconds for row in probed.rows.values())
-        if not program.rows or took < sum(row.seconds for row in program.rows.values()):
-            program.rows = dict(probed.rows)
+        program = state.program
+        for place, row in probed.rows.items():
+            best = program.rows.get(place, row)
+            program.rows[place] = row if row.seconds < best.seconds else best
         if state.probed_calls == 1:
             for site, count in probed.waits.items():
                 message = f"the host waits {_times(count)} in each call for {site.reason}"

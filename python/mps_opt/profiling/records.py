@@ -38,7 +38,7 @@ class Program:
     seconds: list[float] = field(default_factory=list)
     memory: int = 0
     cost: Cost | None = None
-    # By scopes and `file:line`, from the quickest run with probes.
+    # By scopes and `file:line`, each from its quickest run with probes.
     rows: dict[Place, Row] = field(default_factory=dict)
     # Why there are no rows.
     excuse: str = ""

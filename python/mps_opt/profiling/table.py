@@ -1,6 +1,7 @@
 """A profile as text."""
 
 import os
+import re
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterator
@@ -40,9 +41,21 @@ def _program(program: Program) -> Iterator[str]:
     if not program.rows:
         yield f"  no lines, because {program.excuse or 'it computes nothing'}"
         return
-    if any(scopes for scopes, _ in program.rows):
-        yield from _table(program, "scope", lambda place: "/".join(place[0]) or "(none)")
+    scopes = set(map(_scope, program.rows))
+    if len(scopes) > MAX_ROWS and 2 * len(set(map(_in_any_layer, program.rows))) <= len(scopes):
+        yield from _table(program, "scope, over all layers", _in_any_layer)
+    if any(named for named, _ in program.rows):
+        yield from _table(program, "scope", _scope)
     yield from _table(program, "line", lambda place: _short(place[1]) or "(unknown)")
+
+
+def _scope(place: Place) -> str:
+    return "/".join(place[0]) or "(none)"
+
+
+def _in_any_layer(place: Place) -> str:
+    """Only the first number goes, so that `Block_3/Dense_0` and `Block_3/Dense_1` stay apart."""
+    return re.sub(r"\d+", "*", _scope(place), count=1)
 
 
 def _table(program: Program, title: str, key: Callable[[Place], str]) -> Iterator[str]:
