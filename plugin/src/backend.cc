@@ -8,6 +8,7 @@
 #include <memory>
 
 #include "client.h"
+#include "device.h"
 #include "event.h"
 #include "table.h"
 
@@ -100,9 +101,17 @@ py::array view_of(const HostArray& host) {
   return py::array(dtype, host.shape.dimensions, host.byte_strides, host.data, py::none());
 }
 
-Program program_from(const char* function, std::string_view bytes) {
+Partitioning partitioning_from(py::handle given) {
+  return {given.attr("partitions").cast<size_t>(), given.attr("runs_here").cast<bool>(),
+          given.attr("assignment").cast<std::string>(),
+          given.attr("argument_shardings").cast<std::vector<std::string>>(),
+          given.attr("output_shardings").cast<std::vector<std::string>>()};
+}
+
+template <class... Bytes>
+Program program_from(const char* function, Bytes... bytes) {
   return interruptible([&] {
-    py::object compiled = python_side().attr(function)(py::bytes(bytes.data(), bytes.size()));
+    py::object compiled = python_side().attr(function)(py::bytes(bytes.data(), bytes.size())...);
     std::vector<Output> outputs;
     for (py::handle output : compiled.attr("outputs")) {
       Shape shape{abi::ElementType{output.attr("element_type").cast<int>()},
@@ -117,13 +126,17 @@ Program program_from(const char* function, std::string_view bytes) {
                    static_cast<int64_t>(py::len(compiled.attr("source"))),
                    compiled.attr("donated").cast<std::vector<size_t>>(),
                    std::move(outputs),
-                   compiled.attr("parameter_layouts").cast<std::vector<Layout>>()};
+                   compiled.attr("parameter_layouts").cast<std::vector<Layout>>(),
+                   partitioning_from(compiled.attr("partitioning"))};
   });
 }
 
 }  // namespace
 
-Program compile(std::string_view module) { return program_from("compile", module); }
+Program compile(std::string_view module, std::string_view options) {
+  return program_from("compile", module, options);
+}
+
 Program deserialize(std::string_view bytes) { return program_from("deserialize", bytes); }
 
 std::string serialize(const Program& program) {
@@ -206,6 +219,8 @@ PYBIND11_MODULE(_pjrt, module) {
         return py::capsule(pjrt_table(), "pjrt_c_api");
       },
       py::arg("platform_version"), py::arg("stablehlo_version"));
+  module.def("set_processes", set_processes, py::arg("rank"), py::arg("count"));
+  module.def("processes", [] { return std::pair(local_device()->id, every_device().size); });
   module.def("prepare_for_exit", [] {
     stop_waiter();
     close_to_other_threads();

@@ -28,6 +28,15 @@ struct Output {
   std::string memory_kind;
 };
 
+// Which processes run a program, and how its arrays are divided. The strings are XLA's protos.
+struct Partitioning {
+  size_t partitions;
+  bool runs_here;
+  std::string assignment;
+  // Empty if there is one partition.
+  std::vector<std::string> argument_shardings, output_shardings;
+};
+
 struct Program {
   Reference object, function;
   std::string module;
@@ -36,6 +45,7 @@ struct Program {
   std::vector<size_t> donated;
   std::vector<Output> outputs;
   std::vector<Layout> parameter_layouts;
+  Partitioning partitioning;
 };
 
 struct Analysis {
@@ -55,7 +65,7 @@ struct MemoryUse {
   int64_t active, peak, limit, cached;
 };
 
-Program compile(std::string_view module);
+Program compile(std::string_view module, std::string_view options);
 Analysis analyze(const Program& program);
 std::string serialize(const Program& program);
 Program deserialize(std::string_view bytes);

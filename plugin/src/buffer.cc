@@ -208,7 +208,7 @@ void serve_buffers(Table& table) {
   table.query<address>(Slot::BufferAddress);
   table.query<memory>(Slot::BufferMemory);
   table.query<ready_event>(Slot::BufferReadyEvent);
-  table.constant<&the_device>(Slot::BufferDevice);
+  table.query<regardless<local_device>>(Slot::BufferDevice);
   table.constant<false>(Slot::BufferIsOnCpu);
 }
 

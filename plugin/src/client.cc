@@ -1,6 +1,7 @@
-// The plugin and its client: one process, with one device.
+// The plugin and its client.
 #include "client.h"
 
+#include <numeric>
 #include <string_view>
 
 #include "device.h"
@@ -47,6 +48,7 @@ void create(Create& call) { call.client = &the_client; }
 
 abi::Text name(Client& client) { return abi::span_of(client.platform); }
 abi::Text version(Client&) { return abi::span_of(platform_version); }
+int process_index(Client&) { return local_device()->id; }
 
 struct Lookup {
   abi::Header header;
@@ -55,11 +57,12 @@ struct Lookup {
   const Device* device;
 };
 
+template <auto devices>
 void lookup(Lookup& call) {
-  if (call.id != the_device.id) {
+  if (call.id < 0 || static_cast<size_t>(call.id) >= devices().size) {
     throw Error{abi::Status::InvalidArgument, "there is no mlx device " + std::to_string(call.id)};
   }
-  call.device = &the_device;
+  call.device = devices().data[call.id];
 }
 
 struct DefaultAssignment {
@@ -72,10 +75,11 @@ struct DefaultAssignment {
 };
 
 void default_assignment(DefaultAssignment& call) {
-  if (call.replicas != 1 || call.partitions != 1 || call.capacity < 1) {
-    throw Error{abi::Status::InvalidArgument, "the mlx platform has only one device"};
+  const size_t count = call.partitions;
+  if (call.replicas != 1 || count < 1 || count > every_device().size || call.capacity < count) {
+    throw Error{abi::Status::InvalidArgument, "the mlx platform has one device for each process"};
   }
-  call.device_ids[0] = the_device.id;
+  std::iota(call.device_ids, call.device_ids + count, count == 1 ? local_device()->id : 0);
 }
 
 }  // namespace
@@ -93,12 +97,12 @@ void serve_client(Table& table) {
   table.call<do_nothing>(Slot::ClientUpdateProcesses);
   table.query<name>(Slot::ClientPlatformName);
   table.query<version>(Slot::ClientPlatformVersion);
-  table.constant<0>(Slot::ClientProcessIndex);
-  table.query<all_devices<Client>>(Slot::ClientDevices);
-  table.query<all_devices<Client>>(Slot::ClientAddressableDevices);
+  table.query<process_index>(Slot::ClientProcessIndex);
+  table.query<regardless<every_device>>(Slot::ClientDevices);
+  table.query<regardless<local_devices>>(Slot::ClientAddressableDevices);
   table.query<all_memories<Client>>(Slot::ClientMemories);
-  table.call<lookup>(Slot::ClientLookupDevice);
-  table.call<lookup>(Slot::ClientLookupAddressableDevice);
+  table.call<lookup<every_device>>(Slot::ClientLookupDevice);
+  table.call<lookup<local_devices>>(Slot::ClientLookupAddressableDevice);
   table.call<default_assignment>(Slot::ClientDefaultAssignment);
 }
 

@@ -1,7 +1,8 @@
-// The device, which is MLX's default one, and its memories.
+// One device for each process, and the memories of this process's, which is MLX's default one.
 #pragma once
 
 #include <array>
+#include <string>
 #include <string_view>
 
 #include "abi.h"
@@ -9,9 +10,8 @@
 namespace mps_opt {
 
 struct Device {
-  int id;
-  std::string_view kind;
-  std::string_view name;
+  int id;  // The rank of its process.
+  std::string name;
 };
 
 // MLX's memory is unified, so a kind is only a label, for programs that offload to the host.
@@ -20,19 +20,25 @@ struct Memory {
   std::string_view kind;
 };
 
-inline constexpr Device the_device{0, "MLX", "MlxDevice(id=0)"};
 inline constexpr Memory device_memory{0, "device"};
 inline constexpr Memory pinned_memory{1, "pinned_host"};
 inline constexpr Memory unpinned_memory{2, "unpinned_host"};
 
-inline constexpr std::array devices{&the_device};
 inline constexpr std::array memories{&device_memory, &pinned_memory, &unpinned_memory};
+
+// Call at most once, before the client is made. Without it there is one process.
+void set_processes(int rank, int count);
+abi::Span<const Device*> every_device();
+// A list of one.
+abi::Span<const Device*> local_devices();
+inline const Device* local_device() { return *local_devices().begin(); }
 
 const Memory& memory_of_kind(std::string_view kind);
 
-template <class Asker>
-abi::Span<const Device*> all_devices(Asker&) {
-  return abi::span_of(devices);
+// The answer to a query whose subject does not matter.
+template <auto function>
+auto regardless(char&) {
+  return function();
 }
 
 template <class Asker>

@@ -14,11 +14,12 @@ Compiled::Compiled(backend::Program compiled) : program(std::move(compiled)) {
     ranks.push_back(shape.dimensions.size());
     dimensions.insert(dimensions.end(), shape.dimensions.begin(), shape.dimensions.end());
     memories.push_back(&memory_of_kind(kind));
-    kinds.push_back(kind.data());
-    kind_lengths.push_back(kind.size());
+    kinds.add(kind);
     output_layouts.push_back(&shape.layout);
   }
   for (const auto& layout : program.parameter_layouts) parameter_layouts.push_back(&layout);
+  for (const auto& each : program.partitioning.argument_shardings) argument_shardings.add(each);
+  for (const auto& each : program.partitioning.output_shardings) output_shardings.add(each);
 }
 
 namespace {
@@ -37,7 +38,8 @@ void compile(Compile& call) {
   if (std::string_view(code.format.data, code.format.size) != "mlir") {
     throw Error{abi::Status::Unimplemented, "the mlx platform compiles StableHLO, not HLO"};
   }
-  backend::Program program = backend::compile({code.bytes.data, code.bytes.size});
+  backend::Program program = backend::compile({code.bytes.data, code.bytes.size},
+                                              {call.options.data, call.options.size});
   call.executable = new Executable{std::make_shared<Compiled>(std::move(program))};
 }
 
@@ -77,7 +79,7 @@ void execute(Execute& call) {
     throw Error{abi::Status::InvalidArgument, "the executable has been deleted"};
   }
   if (call.device_count != 1) {
-    throw Error{abi::Status::InvalidArgument, "the mlx platform has only one device"};
+    throw Error{abi::Status::InvalidArgument, "the mlx platform has one device for each process"};
   }
   const Compiled& compiled = *call.executable->compiled;
   const std::vector<backend::Output>& outputs = compiled.program.outputs;
@@ -126,27 +128,11 @@ Executable* another_handle(Executable& e) { return new Executable{e.compiled}; }
 bool is_deleted(Executable& e) { return e.deleted; }
 void mark_deleted(Executable& e) { e.deleted = true; }
 
-// Lists of different lengths, one for each output.
-template <class T>
-struct PerOutput {
-  size_t count;
-  const T* items;
-  const size_t* lengths;
-};
-
-PerOutput<int64_t> output_dimensions(Executable& e) {
+Ragged<int64_t> output_dimensions(Executable& e) {
   return {output_count(e), e.compiled->dimensions.data(), e.compiled->ranks.data()};
 }
 
-PerOutput<const char*> output_memory_kinds(Executable& e) {
-  return {output_count(e), e.compiled->kinds.data(), e.compiled->kind_lengths.data()};
-}
-
-Serialized device_assignment(Executable&) {
-  // XLA's DeviceAssignmentProto: one replica, one computation, on the devices [0].
-  static constexpr std::array<char, 9> kProto{0x08, 1, 0x10, 1, 0x1a, 3, 0x0a, 1, 0};
-  return {abi::span_of(kProto), nullptr, [](void*) {}};
-}
+Ragged<const char*> output_memory_kinds(Executable& e) { return ragged(e.compiled->kinds); }
 
 }  // namespace
 
@@ -155,8 +141,6 @@ void serve_executables(Table& table) {
 
   table.command<destroy<Executable>>(Slot::ExecutableDestroy);
   table.query<name>(Slot::ExecutableName);
-  table.constant<size_t{1}>(Slot::ExecutableReplicas);
-  table.constant<size_t{1}>(Slot::ExecutablePartitions);
   table.query<source_size>(Slot::ExecutableCodeSize);
   table.query<output_count>(Slot::ExecutableOutputCount);
   table.query<output_types>(Slot::ExecutableOutputTypes);
@@ -165,8 +149,6 @@ void serve_executables(Table& table) {
 
   table.command<destroy<Executable>>(Slot::LoadedDestroy);
   table.query<another_handle>(Slot::LoadedExecutable);
-  table.query<all_devices<Executable>>(Slot::LoadedDevices);
-  table.query<device_assignment>(Slot::LoadedDeviceAssignment);
   table.command<mark_deleted>(Slot::LoadedDelete);
   table.query<is_deleted>(Slot::LoadedIsDeleted);
   table.call<execute>(Slot::LoadedExecute);

@@ -11,6 +11,29 @@
 
 namespace mps_opt {
 
+// Strings, as the two lists that PJRT hands out.
+struct Strings {
+  void add(const std::string& kept) {
+    starts.push_back(kept.data());
+    lengths.push_back(kept.size());
+  }
+
+  std::vector<const char*> starts;
+  std::vector<size_t> lengths;
+};
+
+// Lists of different lengths, one for each argument or output.
+template <class T>
+struct Ragged {
+  size_t count;
+  const T* items;
+  const size_t* lengths;
+};
+
+inline Ragged<const char*> ragged(const Strings& strings) {
+  return {strings.starts.size(), strings.starts.data(), strings.lengths.data()};
+}
+
 // A program, with its outputs described in the flat lists that PJRT hands out.
 struct Compiled {
   explicit Compiled(backend::Program compiled);
@@ -28,8 +51,7 @@ struct Compiled {
   std::vector<size_t> ranks;
   std::vector<int64_t> dimensions;
   std::vector<const Memory*> memories;
-  std::vector<const char*> kinds;
-  std::vector<size_t> kind_lengths;
+  Strings kinds, argument_shardings, output_shardings;
   std::vector<const backend::Layout*> parameter_layouts, output_layouts;
 
  private:

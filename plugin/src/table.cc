@@ -36,7 +36,7 @@ const abi::Table* pjrt_table() {
   static const Table served = [] {
     Table table;
     for (auto serve : {serve_errors, serve_events, serve_client, serve_device, serve_buffers,
-                       serve_executables, serve_descriptions, serve_layouts}) {
+                       serve_executables, serve_descriptions, serve_layouts, serve_shardings}) {
       serve(table);
     }
     return table;

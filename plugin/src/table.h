@@ -125,6 +125,7 @@ void serve_buffers(Table&);
 void serve_executables(Table&);
 void serve_descriptions(Table&);
 void serve_layouts(Table&);
+void serve_shardings(Table&);
 
 // The finished table, which lives as long as the process.
 const abi::Table* pjrt_table();

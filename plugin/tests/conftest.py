@@ -35,8 +35,8 @@ def emitted(monkeypatch):
 
     sources, compile_module = [], backend.compile
 
-    def recording(artifact):
-        program = compile_module(artifact)
+    def recording(*arguments):
+        program = compile_module(*arguments)
         sources.append(program.source)
         return program
 

@@ -179,7 +179,7 @@ def test_ctrl_c_during_a_compilation_ends_the_program(run_script):
         import os, signal, time, jax
         from mps_opt_plugin import backend
 
-        def endless_compilation(_):
+        def endless_compilation(*_):
             os.kill(os.getpid(), signal.SIGINT)
             while True:
                 time.sleep(0.001)

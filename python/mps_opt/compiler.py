@@ -19,6 +19,7 @@ from .dialects.verifier import check_dialects
 from .emitter import Program, emit
 from .emitter.host import name_of_region
 from .errors import UnsupportedError
+from .ir.collectives import process_count
 from .ir.context import constraints_of, working_on
 from .ir.dumps import dump_module, dump_source
 from .ir.entry import program_name, select_entry
@@ -32,7 +33,7 @@ from .passes.stablehlo.layers import rewrite_folded
 from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
 from .progress import showing_progress
 from .reading.reader import buffer_of, read_module
-from .reading.sharding import remove_sharding
+from .reading.sharding import read_sharding
 from .rewrite.report import Explanation, Remark, Report
 from .targets.legality import verify
 from .targets.selection import lowered_target, resolve_target
@@ -62,6 +63,8 @@ class Options(NamedTuple):
     kernels: bool = False
     # The program reports to the profiler after each line.
     profile: bool = False
+    # The rank of the process behind each device of a sharded module, if they are not in order.
+    ranks: str = ""
 
 
 class Step(NamedTuple):
@@ -72,6 +75,8 @@ class Step(NamedTuple):
     options: Mapping[str, Any] = {}
     # It treats unknown ops as opaque, and a layer alike however many there are, so one will do.
     folds: bool = False
+    # It is only for a module that several processes run.
+    for_several: bool = False
 
 
 def _optimizing(options: Options) -> bool:
@@ -97,10 +102,12 @@ Stage = Literal["fused", "mlx", "printable"]
 # Each stage, with the passes that lead to it from the one before.
 PIPELINE: dict[Stage, list[Step]] = {
     "fused": [
+        Step("mps-partition", for_several=True),
         # Rewrites drop the user's marks, and would be wasted on a long loop that XLA compiles anew.
         Step("mps-place", _placing, {"early": True}),
         Step("mps-fusion", _optimizing, {"tidy": False}, folds=True),
         Step("mps-simplify", _optimizing, folds=True),
+        Step("mps-merge-reductions", _optimizing, for_several=True),
         Step("mps-update-in-place", _donating),
         Step("mps-place", _placing),
     ],
@@ -110,6 +117,7 @@ PIPELINE: dict[Stage, list[Step]] = {
         Step("mlx-tune", _optimizing, folds=True),
         Step("mlx-schedule", _optimizing),
         Step("mlx-form-kernels", _generating),
+        Step("mlx-meet", for_several=True),
     ],
     "printable": [
         Step("mlx-check-fixed-graph", lambda options: options.fixed_graph),
@@ -141,7 +149,7 @@ def load(source: Any, *, entry: str | None = None, allow_unregistered: bool = Tr
             check_dialects(copy)
         verify(copy)
         read_custom_calls(copy)
-        remove_sharding(copy)
+        read_sharding(copy)
         if entry is not None:
             select_entry(copy, entry)
         return resolve_inner_shapes(copy)
@@ -172,6 +180,8 @@ def run_pipeline(
         stages = list(PIPELINE)
         stages = stages[stages.index(after) + 1 if after else 0 : stages.index(until) + 1]
         steps = [step for stage in stages for step in PIPELINE[stage] if step.when(options)]
+        if process_count(module) == 1:
+            steps = [step for step in steps if not step.for_several]
         # The names in an export, and the scopes in a profile, come from each op's own location.
         may_fold = options.optimize and not (options.standalone or options.profile)
         for folds, group in itertools.groupby(steps, lambda step: step.folds and may_fold):
@@ -204,6 +214,7 @@ def explain(
             fix_arguments(module, fixed)
         is_placed = options is not None and _placing(options) and not has_dynamic_shapes(module)
         target = options.target if options else "auto"
+        run_pass("mps-partition", module, report)
         if is_placed:
             run_pass("mps-place", module, report, target=target, early=True)
         run_pass("mps-fusion", module, report)

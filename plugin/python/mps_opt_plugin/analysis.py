@@ -32,6 +32,8 @@ def analyze(
         "waits": cost.waits,
         "host regions": len(cost.host_regions),
     }
+    if cost.messages:
+        costs |= {"bytes sent": cost.bytes_sent, "messages": cost.messages}
     arguments, outputs = _bytes(artifact.arguments), _bytes(artifact.results)
     shared = min(outputs, _bytes(artifact.arguments[index] for index in donated))
     temporary = max(0, cost.peak_bytes - cost.argument_bytes - outputs + shared)

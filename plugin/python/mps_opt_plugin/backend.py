@@ -11,6 +11,7 @@ from mps_opt.runtime.arrays import to_mlx, view_as_numpy
 
 from .element_types import dtype_of
 from .evaluation import start, wait, wait_alone, wait_briefly
+from .partitioning import partitioning_for
 from .program import Program
 
 __all__ = [
@@ -27,10 +28,13 @@ __all__ = [
     "wait_briefly",
 ]
 
-compile = Program
 
 # It copies, as it must: the array that it is given borrows JAX's memory.
 from_host = to_mlx
+
+
+def compile(module: bytes, options: bytes) -> Program:
+    return Program(module, partitioning_for(options))
 
 
 def deserialize(serialized: bytes) -> Program:

@@ -26,12 +26,22 @@ class Computed(list[mx.array]):
     """Results that need neither a start nor a wait."""
 
 
+class Joint(list[mx.array]):
+    """Results of several processes, of which another may wait for a collective that none needs."""
+
+    def __init__(self, results: list[mx.array], after_collectives: mx.array) -> None:
+        super().__init__(results)
+        self.after_collectives = after_collectives
+
+
 def start(arrays: list[mx.array]) -> mx.array | None:
     """Returns a view, which costs no kernel, and which MLX takes for done once all of them are."""
     if type(arrays) is Computed:
         return None
     if type(arrays) is Watched:
         arrays.call.finish(arrays)
+    if type(arrays) is Joint:
+        arrays = [*arrays, arrays.after_collectives]
     with turn:
         marker = _nothing.reshape(1)
         mx.async_eval([marker, *arrays])

@@ -9,7 +9,7 @@ import jax
 from jax.extend.backend import register_backend_factory
 from jaxlib.mlir.dialects import stablehlo
 
-from . import PLATFORM, _pjrt, internals
+from . import PLATFORM, _pjrt, internals, processes
 
 # The CPU's priority is 0, so the platform is the default only when the user names it.
 PRIORITY = -10
@@ -37,11 +37,16 @@ def _requested_platforms() -> list[str]:
 
 
 def _make_client() -> Any:
-    if PLATFORM in _requested_platforms():
-        # A broken installation should fail here, and not inside the program's first op.
-        importlib.import_module(".backend", __package__)
+    if PLATFORM not in (requested := _requested_platforms()):
+        return internals.make_pjrt_c_api_client(PLATFORM)
+    # A broken installation should fail here, and not inside the program's first op.
+    importlib.import_module(".backend", __package__)
+    has_joined = processes.join()
     client = internals.make_pjrt_c_api_client(PLATFORM)
-    if PLATFORM in _requested_platforms() and "cpu" not in _requested_platforms():
+    if "cpu" not in requested[: requested.index(PLATFORM)]:
         # Callbacks get their arguments on the CPU backend, and programs stage data there.
         internals.start_backend("cpu")
+        internals.keep_backend("cpu")
+    if has_joined:
+        processes.coordinate()
     return client

@@ -1,6 +1,8 @@
 """A module from JAX, compiled, with what PJRT asks about it."""
 
 import itertools
+import re
+import threading
 import time
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -15,17 +17,22 @@ from mps_opt.compiler import Options, compile_artifact, compiler_lock, load
 from mps_opt.ir.context import new_context
 from mps_opt.ir.ops import attr, body, entry_function
 from mps_opt.ir.types import from_mlir
+from mps_opt.passes.manager import run_pass
 from mps_opt.reading.reader import Buffer
+from mps_opt.rewrite.report import Report
 from mps_opt.runtime import watching
 from mps_opt.runtime.executable import Executable, Host, Origin
+from mps_opt.runtime.processes import world
 
 from . import evaluation
 from .analysis import Analysis, analyze
 from .callbacks import callbacks_of
 from .element_types import NUMBERS, TOKEN
+from .partitioning import Partitioning
 from .views import detached, results_that_may_be_slices
 
-_SERIALIZED = b"mps-opt executable 1\n"
+_SERIALIZED = b"mps-opt executable 1"
+_HEADER = re.compile(_SERIALIZED + rb"(?: on (\d+(?:,\d+)+))?\n")
 
 # What the emitter prints for branches, long loops and callbacks.
 _EVALUATING_CALLS = (".item()", "mx.async_eval(", "_host_callback(", "_host[")
@@ -41,6 +48,8 @@ def _shared_contexts() -> Iterator[ir.Context]:
 
 
 _contexts = _shared_contexts()
+# The collectives of two threads must not interleave.
+_collectives_turn = threading.RLock()
 
 
 class Output(NamedTuple):
@@ -51,14 +60,20 @@ class Output(NamedTuple):
 
 
 class Program:
-    def __init__(self, serialized: bytes) -> None:
-        self.module, self._options = serialized, Options(placement=settings.placement(None, "auto"))
+    def __init__(self, serialized: bytes, partitioning: Partitioning) -> None:
+        self.module, self.partitioning = serialized, partitioning
+        self._options = Options(
+            placement=settings.placement(None, "auto"), ranks=partitioning.label
+        )
         started, watcher = time.perf_counter(), watching.current
         with compiler_lock:
             context = next(_contexts) if len(serialized) < _SMALL_MODULE_BYTES else None
             buffer = Buffer("jit", serialized, trusted=True, context=context)
             module = load(buffer)
             self.name = attr(module.operation, "sym_name", "main")
+            if partitioning.partitions > 1:
+                run_pass("mps-partition", module, Report(), ranks=partitioning.label)
+                self.partitioning = partitioning.with_shardings_of(entry_function(module))
             main = entry_function(module)
             self.donated, self.outputs = _read_signature(main)
             self.parameter_layouts = _parameter_layouts(main)
@@ -72,6 +87,7 @@ class Program:
             watcher.compiled(artifact.name, artifact.name, arguments, started)
         self.source = artifact.source
         self._evaluates = any(call in self.source for call in _EVALUATING_CALLS)
+        self._is_joint = "_world.begin(" in self.source
         self._is_on_host = any(region.is_all for region in artifact.host_programs.values())
         if self._is_on_host:
             self._slices = []  # Its results are copies.
@@ -82,19 +98,25 @@ class Program:
         """The module. The compiler's own cache makes loading it quick."""
         if self._host.callbacks:
             raise UnsupportedError(f"{self.name} calls back to Python, so it cannot be serialized")
-        return _SERIALIZED + self.module
+        label = self.partitioning.label.encode()
+        return _SERIALIZED + (label and b" on " + label) + b"\n" + self.module
 
     @classmethod
     def from_serialized(cls, serialized: bytes) -> "Program":
-        if not serialized.startswith(_SERIALIZED):
+        if not (header := _HEADER.match(serialized)):
             raise InvalidModuleError("these bytes are not an executable of the mlx platform")
-        return cls(serialized.removeprefix(_SERIALIZED))
+        return cls(serialized[header.end() :], Partitioning.from_label((header[1] or b"").decode()))
 
     def analysis(self) -> Analysis:
         return analyze(self.module, self._options, self._artifact, self.donated)
 
     def run(self, arrays: tuple[mx.array, ...], are_computed: bool) -> list[mx.array]:
         """The lazy results."""
+        if self._is_joint:  # It is not profiled, since extra runs would need the others too.
+            if not are_computed:
+                evaluation.wait(*arrays)
+            with _collectives_turn:
+                return evaluation.Joint(self._build_graph(arrays), world().last)
         if watching.current is not None and (watched := self._run_watched(arrays)) is not None:
             return watched
         if self._evaluates:

@@ -25,9 +25,29 @@ def addmm(c: Array, a: Array, b: Array, alpha: float = 1.0, beta: float = 1.0) -
     return build('mlx.addmm', Array, (c, a, b, alpha, beta, ))[0]
 
 
+def distributed_all_gather(x: Array, processes: int) -> Array:
+    'Stacks the `x` of every process, with `mx.distributed.all_gather`'
+    return build('mlx.distributed.all_gather', Array, (x, processes, ))[0]
+
+
+def distributed_all_max(x: Array) -> Array:
+    'Calls `mx.distributed.all_max`'
+    return build('mlx.distributed.all_max', Array, (x, ))[0]
+
+
+def distributed_all_min(x: Array) -> Array:
+    'Calls `mx.distributed.all_min`'
+    return build('mlx.distributed.all_min', Array, (x, ))[0]
+
+
 def all(a: Array, axis: Sequence[int], keepdims: bool = False) -> Array:
     'Calls `mx.all`'
     return build('mlx.all', Array, (a, axis, keepdims, ))[0]
+
+
+def distributed_all_sum(x: Array) -> Array:
+    'Calls `mx.distributed.all_sum`'
+    return build('mlx.distributed.all_sum', Array, (x, ))[0]
 
 
 def any(a: Array, axis: Sequence[int], keepdims: bool = False) -> Array:
@@ -118,6 +138,11 @@ def fast_scaled_dot_product_attention(q: Array, k: Array, v: Array, mask: Array 
 def vjp_attention(q: Array, k: Array, v: Array, cotangent: Array, output: Array | None = None, *, scale: float, causal: bool = False, force_fused: bool = False) -> list[Array]:
     'Calls `mx.vjp` of `mx.fast.scaled_dot_product_attention`'
     return build('mlx.vjp.attention', Array, (q, k, v, cotangent, output, scale, causal, force_fused, ))
+
+
+def distributed_begin(processes: int, digest: str) -> list[Array]:
+    'Waits for all processes, and raises unless each begins the program with this digest'
+    return build('mlx.distributed.begin', Array, (processes, digest, ))
 
 
 def bitwise_and(a: Array, b: Array) -> Array:
@@ -248,6 +273,11 @@ def linalg_eigh(a: Array, UPLO: str) -> list[Array]:
 def linalg_eigvals(a: Array) -> Array:
     'Calls `mx.linalg.eigvals`'
     return build('mlx.linalg.eigvals', Array, (a, ))[0]
+
+
+def distributed_end() -> list[Array]:
+    'Starts every collective so far, since another process may be waiting for one'
+    return build('mlx.distributed.end', Array, ())
 
 
 def equal(a: Array, b: Array) -> Array:
@@ -490,6 +520,11 @@ def partition(a: Array, kth: int, axis: int) -> Array:
     return build('mlx.partition', Array, (a, kth, axis, ))[0]
 
 
+def distributed_permute(x: Array, pairs: Sequence[Sequence[int]]) -> Array:
+    'Sends `x` from the first rank of each pair to the second'
+    return build('mlx.distributed.permute', Array, (x, pairs, ))[0]
+
+
 def power(a: Array, b: Array) -> Array:
     'Calls `mx.power`'
     return build('mlx.power', Array, (a, b, ))[0]
@@ -523,6 +558,11 @@ def random_normal(shape: Sequence[int]) -> Array:
 def random_uniform(shape: Sequence[int]) -> Array:
     'Calls `mx.random.uniform`'
     return build('mlx.random.uniform', Array, (shape, ))[0]
+
+
+def distributed_rank(processes: int) -> Array:
+    'The rank of this process, as a uint32 scalar'
+    return build('mlx.distributed.rank', Array, (processes, ))[0]
 
 
 def real(a: Array) -> Array:
@@ -698,6 +738,11 @@ def transpose(a: Array, axes: Sequence[int]) -> Array:
 def linalg_tri_inv(a: Array) -> Array:
     'Calls `mx.linalg.tri_inv`'
     return build('mlx.linalg.tri_inv', Array, (a, ))[0]
+
+
+def distributed_unanimous(x: Array) -> Array:
+    'Waits for a scalar, and raises unless it is the same in every process'
+    return build('mlx.distributed.unanimous', Array, (x, ))[0]
 
 
 def view(a: Array, dtype: np.dtype) -> Array:

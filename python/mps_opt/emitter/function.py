@@ -20,6 +20,7 @@ from ..passes.mlx.outline.partition import COMPILE
 from . import gradient_printers  # noqa: F401  Registers the printers.
 from .constants import Constants, weak_scalar
 from .control import ON_CPU, WRITERS
+from .distributed import WORLD
 from .layers import carried_results, write_loop
 from .names import Names
 from .printers import PRINTERS, expression
@@ -207,7 +208,7 @@ class FunctionWriter:
             scope.assign(results, term, callee.result_names)
 
     def _effect(self, op: ir.OpView, spec: OpSpec) -> None:
-        if self._shared.is_standalone:
+        if self._shared.is_standalone and not spec.callee.startswith(WORLD):
             raise UnsupportedError(
                 f"{spec.name} calls back into this process, so the program cannot run on its own",
                 describe(op.location),

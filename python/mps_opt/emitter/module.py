@@ -10,6 +10,7 @@ from ..ir.ops import attr, body, entry_function, functions, walk
 from ..passes.mlx.weights import PREPARE
 from ..targets.selection import lowered_target
 from .constants import Constants, Storage
+from .distributed import WORLD, world_helper
 from .function import Callee, FunctionWriter, Globals, Place
 from .kernels import kernel_statement, standalone_helper
 from .model_texts import COMPILED
@@ -27,15 +28,19 @@ Places = dict[ir.Value, Place]
 
 # Each import, by the text that calls for it.
 _STANDARD_IMPORTS = {
+    "atexit.": "import atexit",
     "base64.b64decode(": "import base64",
     "contextlib.suppress(": "import contextlib",
     "copy.copy(": "import copy",
     "copy.deepcopy(": "import copy",
     "ctypes.": "import ctypes",
     "functools.wraps(": "import functools",
+    "os.environ": "import os",
+    "sys.stderr": "import sys",
     "threading.": "import threading",
     "weakref.": "import weakref",
     "zlib.decompress(": "import zlib",
+    "Callable[": "from collections.abc import Callable, Sequence",
     "Path": "from pathlib import Path",
 }
 _MLX_IMPORTS = {
@@ -155,6 +160,9 @@ class ModuleWriter:
     def source(self, docstring: str = "", before: Sequence[str] = ()) -> str:
         """The module. `before` are paragraphs of statements that precede the constants."""
         constants = self.shared.constants
+        has_world = self.shared.is_standalone and WORLD in " ".join(self.shared.called)
+        if has_world:
+            self.shared.helpers = {world_helper(): None} | self.shared.helpers
         helpers = [text.strip() for text in (*self.shared.helpers, constants.helper) if text]
         paragraphs = [self._configuration, *before, "\n".join(constants.definitions())]
         definitions = "\n\n".join(filter(None, paragraphs))
@@ -164,7 +172,7 @@ class ModuleWriter:
             for group in (_STANDARD_IMPORTS, _MLX_IMPORTS)
         ]
         head = [docstring, *imports]
-        if not constants.helper:
+        if not (constants.helper or has_world):
             head, definitions = [*head, definitions], ""
         parts = ["\n\n".join(filter(None, head)), *helpers, definitions, *self.definitions]
         parts.append("\n".join(self.epilogue))

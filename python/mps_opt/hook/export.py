@@ -28,6 +28,13 @@ from ..ir.ops import body, entry_function, users
 from ..runtime.folder import check_replaceable, write_folder
 from ..targets.selection import resolve_target
 from .arguments import Selection
+from .export_shards import (
+    divided_weights,
+    first_shares,
+    keep_shardings,
+    tiles_of_weights,
+    with_every_share,
+)
 from .export_weights import (
     Lowered,
     key_of,
@@ -67,16 +74,24 @@ def export(
 
     With `kernels`, the code for a GPU holds generated kernels beside the plain calls.
 
+    Arrays and examples that are sharded make an export for `mlx.launch`.
+
     For several entry points that share their weights, `fn` is `{name: (fn, *example_args)}`.
     `main` calls the first. Returns the folder.
     """
     folder = Path(path)
     check_replaceable(folder)
     packing = None if quantize is None else packing_of(**quantize)
+    entry_points = _entry_points(fn, example_args)
     traces = {
         name: _traced(function, arguments, static_argnums, static_argnames)
-        for name, (function, *arguments) in _entry_points(fn, example_args).items()
+        for name, (function, *arguments) in entry_points.items()
     }
+    examples = [arguments for _, *arguments in entry_points.values()]
+    if keep_shardings([*traces.values()], examples) and packing is not None:
+        raise UnsupportedError(
+            "`quantize` cannot pack a sharded export; call mlx.nn.quantize on its Model instead"
+        )
     if kernels and not resolve_target(target).has_gpu:
         message = "the CPU's kernels need mps-opt to build them, so this export has none"
         warnings.warn(f"{message}; pass the target of a GPU", stacklevel=2)
@@ -88,7 +103,8 @@ def export(
         traced, notes = with_packed_weights(traced, lowered, packing, built_in)
         weights, lowered, built_in = _lowered(traced, options)
     with compiler_lock:
-        parameters = {name: x for name, x in weights.items() if name not in built_in}
+        shares = first_shares(weights, tiles := tiles_of_weights(lowered))
+        parameters = {name: x for name, x in shares.items() if name not in built_in}
         tree = model_tree(parameters, layer_candidates(lowered, built_in))
         for each in lowered:
             mark(each, tree)
@@ -98,7 +114,7 @@ def export(
         source, stored = exported_source(entries, tree, fixed, notes)
     for entry in entries:
         dump_source(entry.module, source)
-    write_folder(folder, source, stored)
+    write_folder(folder, source, with_every_share(stored, weights, tiles))
     return folder
 
 
@@ -159,7 +175,7 @@ def _is_zero(array: np.ndarray) -> bool:
 
 def _calls(traced: Traced, options: Options, opaque: set[int]) -> tuple[ir.Module, set[int]]:
     source, host = traced.lowering
-    fixed = FixedArguments(host.fixed_arguments().by_position, opaque)
+    fixed = FixedArguments(host.fixed_arguments().by_position, opaque | divided_weights(traced))
     with compiler_lock:
         module = load(source)
         run_pipeline(module, options, "mlx", fixed=fixed)

@@ -83,7 +83,9 @@ def _check_hints(hints: dict[str, Any]) -> None:
         if name not in _HINTS:
             raise TypeError(f"mps_opt.jit got an unexpected keyword argument '{name}'")
         if any(getattr(x, "num_devices", 1) > 1 for x in jax.tree.leaves(value)):
-            raise UnsupportedError(f"{name} spans several devices, and MLX has one")
+            raise UnsupportedError(
+                f"{name} spans several devices; use jax.jit on the mlx platform, or export"
+            )
 
 
 class Jitted:

@@ -233,7 +233,9 @@ def with_constants_as_arguments(jaxpr: Any, positions: Sequence[int]) -> Callabl
     return call
 
 
-def lower_jaxpr(jaxpr: Any, name: str, hoisted: Sequence[int] | None = None) -> Lowering:
+def lower_jaxpr(
+    jaxpr: Any, name: str, hoisted: Sequence[int] | None = None, **shardings: Any
+) -> Lowering:
     """`hoisted` says which constants become arguments. By default the large ones do."""
     if hoisted is None:
         hoisted = [i for i, x in enumerate(jaxpr.consts) if np.size(x) > LARGEST_EMBEDDED_CONSTANT]
@@ -242,7 +244,7 @@ def lower_jaxpr(jaxpr: Any, name: str, hoisted: Sequence[int] | None = None) -> 
     call.__name__ = name
     types, jitted = (
         list(map(abstract, [*constants, *jaxpr.in_avals])),
-        jax.jit(call, keep_unused=True),
+        jax.jit(call, keep_unused=True, **shardings),
     )
     module, host = _lower(jitted.trace(*types))
     if is_symbolic(jaxpr):

@@ -1,4 +1,4 @@
-"""Removes the sharding annotations of a program for one device, and refuses any other."""
+"""Removes the sharding annotations of a program that one device can run alone."""
 
 import math
 import re
@@ -6,10 +6,13 @@ import re
 from jaxlib.mlir import ir
 
 from ..errors import UnsupportedError
+from ..ir.collectives import ACROSS_PROCESSES, DIGEST, process_count, set_counts
 from ..ir.locations import describe
 from ..ir.ops import attr, body, functions, operations, splice
 
 _ATTRIBUTES = ("mhlo.sharding", "sdy.sharding")
+# An annotation that names an axis of a mesh, tiles, or a single device.
+_DIVIDES = re.compile(r'^#sdy.sharding.*\{"|devices=|manual|maximal|<\[\], device_ids')
 _CUSTOM_CALLS = frozenset(
     {
         "Sharding",
@@ -23,16 +26,27 @@ _CUSTOM_CALLS = frozenset(
 )
 
 
-def remove_sharding(module: ir.Module) -> None:
-    for name in ("mhlo.num_partitions", "mhlo.num_replicas"):
-        _require_one_device(module.operation, attr(module.operation, name, 1))
+def read_sharding(module: ir.Module) -> None:
+    """Leaves a module for --mps-partition only if its devices hold or do different things."""
+    ops = operations(module.operation)
+    annotations = [each for op in ops for each in _annotations(op)]
+    count = max([process_count(module), *map(_devices_in, annotations)])
+    if count > 1 and not _is_replicated(ops, annotations):
+        if process_count(module) == 1:
+            set_counts(module, partitions=count, replicas=1)
+        return
+    remove_annotations(module, ops)
+    if process_count(module) > 1 and DIGEST not in module.operation.attributes:
+        set_counts(module, partitions=1, replicas=1)
+
+
+def remove_annotations(module: ir.Module, ops: list[ir.Operation] | None = None) -> None:
     for function in functions(module).values():
         _clean_signature(function)
-    for op in operations(module.operation):
+    for op in operations(module.operation) if ops is None else ops:
         name, attributes = op.name, op.attributes
         for annotation in _ATTRIBUTES:
             if annotation in attributes:
-                _require_one_device(op, _devices_in(attributes[annotation]))
                 del attributes[annotation]
         if name.startswith("sdy.") or (
             name == "stablehlo.custom_call" and attr(op, "call_target_name") in _CUSTOM_CALLS
@@ -40,13 +54,20 @@ def remove_sharding(module: ir.Module) -> None:
             _remove(op.opview, name)
 
 
-def _require_one_device(op: ir.OpView, count: object) -> None:
-    if isinstance(count, int) and count > 1:
-        raise UnsupportedError(
-            f"the program is laid out for {count} devices, and MLX runs it on one; "
-            "lower it without shardings, or on a mesh of one device",
-            describe(op.location),
-        )
+def _annotations(op: ir.Operation) -> list[ir.Attribute]:
+    name, attributes = op.name, op.attributes
+    if name.startswith("sdy.") and name != "sdy.constant":
+        return [attributes[key] for key in ("mesh", "sharding") if key in attributes]
+    holders = [attributes]
+    if name == "func.func":
+        holders += [*attr(op, "arg_attrs", ()), *attr(op, "res_attrs", ())]
+    return [holder[key] for holder in holders for key in _ATTRIBUTES if key in holder]
+
+
+def _is_replicated(ops: list[ir.Operation], annotations: list[ir.Attribute]) -> bool:
+    if any(op.name in ACROSS_PROCESSES or op.name == "sdy.manual_computation" for op in ops):
+        return False
+    return not any(_DIVIDES.search(str(each)) for each in annotations)
 
 
 def _devices_in(annotation: ir.Attribute) -> int:
@@ -60,10 +81,7 @@ def _devices_in(annotation: ir.Attribute) -> int:
 def _clean_signature(function: ir.OpView) -> None:
     for key in ("arg_attrs", "res_attrs"):
         entries = list(attr(function, key, ()))
-        found = [entry[name] for entry in entries for name in _ATTRIBUTES if name in entry]
-        for annotation in found:
-            _require_one_device(function, _devices_in(annotation))
-        if found:
+        if any(name in entry for entry in entries for name in _ATTRIBUTES):
             function.attributes[key] = ir.ArrayAttr.get([_unsharded(entry) for entry in entries])
 
 
@@ -77,9 +95,7 @@ def _remove(op: ir.OpView, name: str) -> None:
     if name == "sdy.return":
         return
     values = list(op.operands)[: len(op.results)]
-    if name == "sdy.mesh":
-        _require_one_device(op, _devices_in(op.attributes["mesh"]))
-    elif name == "sdy.constant":
+    if name == "sdy.constant":
         # Rewritten as text, because the bindings cannot hand out a complex attribute.
         text = op.get_asm(use_local_scope=True, assume_verified=True).partition("sdy.constant")[2]
         constant = ir.Operation.parse(f"stablehlo.constant{text}")
@@ -98,6 +114,6 @@ def _remove(op: ir.OpView, name: str) -> None:
 def _require_same_types(op: ir.OpView, before: list[ir.Value], after: list[ir.Value]) -> None:
     if [value.type for value in before] != [value.type for value in after]:
         raise UnsupportedError(
-            f"'{op.operation.name}' divides an array among devices, and MLX runs on one",
+            f"'{op.operation.name}' divides an array among devices, but the module names no mesh",
             describe(op.location),
         )

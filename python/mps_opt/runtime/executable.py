@@ -25,6 +25,7 @@ from .callbacks import call_host
 from .device import for_target, on_device_of, wire_memory, with_capture, within_memory
 from .host import HostRegion
 from .kernels import Kernel
+from .processes import world
 from .signature import Signature
 from .source import execute
 from .tiering import Tiered, TieredLibrary
@@ -169,7 +170,7 @@ def _bytes_held(artifact: Artifact) -> int:
 
 def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:
     """Executes the source, with our own choice of when to compile, and returns its globals."""
-    provided = {
+    provided: dict[str, Any] = {
         "constants": {name: to_mlx(array) for name, array in artifact.constants.items()},
         "_take_over": donation.take_over,
         "_wait": donation.wait,
@@ -177,6 +178,8 @@ def _execute(artifact: Artifact, callbacks: Any) -> dict[str, Any]:
         "_host_callback": functools.partial(call_host, callbacks),
         "_host": {name: HostRegion(x, callbacks) for name, x in artifact.host_programs.items()},
     }
+    if "_world." in artifact.source:
+        provided["_world"] = world()
     namespace = execute(artifact.source, provided, Tiered)
     if "nn" in namespace:
         namespace["nn"] = TieredLibrary(namespace["nn"])

@@ -54,7 +54,7 @@ def gpu_refusal(
 ) -> str | None:
     """Why the GPU of `target` cannot run this mlx op, if it has one and it cannot."""
     name = op.name
-    if not target.has_gpu or name in _LAUNCH_NOTHING:
+    if not target.has_gpu or name in _LAUNCH_NOTHING or name.startswith("mlx.distributed."):
         return None
     if name == "mlx.for":
         carried, operands, _ = group_operands(op, operands)

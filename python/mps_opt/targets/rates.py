@@ -23,6 +23,19 @@ class Rates(NamedTuple):
         return launches * self.launch_seconds + waits * self.wait_seconds + work
 
 
+class Link(NamedTuple):
+    """A cable between two machines, in one direction."""
+
+    message_seconds: float
+    bytes_per_second: float
+
+    def seconds(self, messages: int, bytes: int) -> float:
+        return messages * self.message_seconds + bytes / self.bytes_per_second
+
+
+# MLX's ring, which is TCP, over Thunderbolt 4. Assumed: half of the cable's 40 Gb/s.
+THUNDERBOLT = Link(50e-6, 2.5e9)
+
 APPLE_GPU = Rates(8e-6, 200e-6, 200e9, 5e12)
 NVIDIA_GPU = Rates(5e-6, 30e-6, 1e12, 30e12)
 MLX_ON_CPU = Rates(10e-6, 30e-6, 10e9, 50e9)

@@ -52,6 +52,11 @@ class Target:
     # A convolution that dilates its input has a fast kernel only with `flip=True`.
     transposed_convolution_flips: bool = False
 
+    # Several processes.
+
+    # `mx.distributed` has `send` and `recv`. Without them, everything is made of all-gathers.
+    sends_between_processes: bool = True
+
     # Limits. A call beyond one goes to the CPU stream.
 
     scatters_complex_sums: bool = True
@@ -97,6 +102,7 @@ CUDA = Target(
     attention_gradient_kernels=CUDA_ATTENTION_GRADIENT,
     transposed_convolution_flips=True,
     scatters_complex_sums=False,
+    sends_between_processes=False,
     checks_cache_thrashing=True,
 )
 CPU = Target(

@@ -35,18 +35,23 @@ func.func @gspmd(%x: tensor<4xf32> {mhlo.sharding = "{replicated}"})
 
 // -----
 
-// expected-error @below {{laid out for 8 devices}}
-sdy.mesh @mesh = <["data"=4, "model"=2]>
+// Nothing is divided, so one device can do what all eight would.
+// CHECK: mhlo.num_partitions = 1
+// CHECK-NEXT: @replicated(%arg0: tensor<4xf32>) {
+module attributes {mhlo.num_partitions = 8 : i32} {
+  sdy.mesh @mesh = <["data"=4, "model"=2]>
+  func.func @replicated(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{}]>}) {
+    return
+  }
+}
 
 // -----
 
-// expected-error @below {{laid out for 2 devices}}
-module attributes {mhlo.num_replicas = 2 : i32} {}
-
-// -----
-
-// expected-error @below {{laid out for 2 devices}}
-func.func @tiled(%x: tensor<4xf32> {mhlo.sharding = "{devices=[2]<=[2]}"}) {
+// This is left for --mps-partition.
+// CHECK: mhlo.num_partitions = 2
+// CHECK-NEXT: sdy.mesh
+sdy.mesh @mesh = <["data"=2]>
+func.func @tiled(%x: tensor<4xf32> {sdy.sharding = #sdy.sharding<@mesh, [{"data"}]>}) {
   return
 }
 

@@ -12,6 +12,7 @@ from ...ir.types import type_of
 from ...passes.mlx.weights import PREPARE, Recipe, recipes_of
 from .. import model_texts as texts
 from ..constants import Storage
+from ..distributed import weight_loader
 from ..function import Place
 from ..module import ModuleWriter
 from ..names import Path
@@ -58,7 +59,8 @@ def exported_source(
         )
     stored |= writer.shared.constants.arrays
 
-    lines = _constructor(classes, stored, renamed, built_in)
+    load = weight_loader(writer.shared, [entry.module for entry in entries])
+    lines = _constructor(classes, stored, renamed, built_in, load)
     if taken := sorted(set().union(*floats)):
         lines += ["", texts.SET_DTYPE.format(floats=list_of(map(string, taken)))]
     lines += [*method_lines, "", f"{INDENT}__call__ = {methods[0]}"]
@@ -72,7 +74,7 @@ def exported_source(
     if texts.COMPILED in writer.shared.helpers or any("_plus(" in h for h in writer.shared.helpers):
         writer.epilogue += _stateless(["Model", *classes.definitions, *sorted(classes.library)])
     before = preamble(target_of(entries[0]), sum(array.nbytes for array in stored.values()))
-    before += [_loading(writer, stored, built_in), _renaming(renamed), *signatures]
+    before += [_loading(writer, stored, built_in, load), _renaming(renamed), *signatures]
     writer.epilogue.append("_shared, _lock = {}, threading.Lock()")
     comments = "\n".join(f"# {string(note)[1:-1]}" for note in notes)
     return writer.source(DOCSTRING, [comments, *before]), stored
@@ -160,7 +162,7 @@ def _preparation(
 
 
 def _loading(
-    writer: ModuleWriter, stored: Mapping[str, np.ndarray], built_in: Collection[str]
+    writer: ModuleWriter, stored: Mapping[str, np.ndarray], built_in: Collection[str], load: str
 ) -> str:
     if not stored:
         return "weights = {}"
@@ -168,7 +170,7 @@ def _loading(
     lines = [
         f'WEIGHTS_FILE = str(Path(__file__).with_name("{WEIGHTS_FILE}"))',
         "# Each array is read when it is first needed, on any thread.",
-        "weights = mx.load(WEIGHTS_FILE, stream=mx.new_thread_unsafe_stream(mx.cpu))",
+        f"weights = {load}(WEIGHTS_FILE, stream=mx.new_thread_unsafe_stream(mx.cpu))",
     ]
     if wide := [string(name) for name, array in stored.items() if array.dtype == dtypes.F64]:
         lines += lines_of(f"FLOAT64 = {written(list(range(len(wide))), wide.__getitem__)}")
@@ -196,10 +198,11 @@ def _constructor(
     stored: Mapping[str, np.ndarray],
     renamed: Mapping[str, str],
     built_in: Collection[str],
+    load: str,
 ) -> list[str]:
     loading = [
         "given = file_or_weights",
-        "given = mx.load(given) if isinstance(given, str) else dict(given)",
+        f"given = {load}(given) if isinstance(given, str) else dict(given)",
     ]
     if any(array.dtype == dtypes.F64 for array in stored.values()):
         loading += [

@@ -36,6 +36,7 @@ def lower(module: ir.Module, report: Report, *, target: str, channels_last: bool
         run_step("mlx-legalize", module, report)
         return
     import_submodules(f"{__name__}.ops")
+    run_step("mps-partition", module, report)
     run_step("mps-symbolic-shapes", module, report)
     inline(module, report)
     _check_functions(module)

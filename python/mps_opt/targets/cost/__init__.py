@@ -5,6 +5,7 @@ The model replays what MLX does: it builds the lazy graph (`graph`, `calls`), fu
 """
 
 from . import calls as _calls  # noqa: F401  Registers the rules.
+from . import distributed as _distributed  # noqa: F401
 from . import gradients as _gradients  # noqa: F401
 from . import kernels as _kernels  # noqa: F401
 from .figures import Cost, Item

@@ -33,6 +33,9 @@ class Cost:
     copies: int = 0
     # The loops that were counted as one step.
     open_loops: int = 0
+    # What one process of a sharded program sends to its neighbours.
+    bytes_sent: int = 0
+    messages: int = 0
     host_regions: tuple[HostRegion, ...] = ()
 
     def times(self, steps: int) -> "Cost":
@@ -46,7 +49,7 @@ class Cost:
         return Cost(**sums, host_regions=tuple(x for cost in costs for x in cost.host_regions))
 
 
-_PER_STEP = ("launches", "waits", "flops", "bytes", "seconds", "copies")
+_PER_STEP = ("launches", "waits", "flops", "bytes", "seconds", "copies", "bytes_sent", "messages")
 _SUMMED = (*_PER_STEP, "open_loops")
 
 

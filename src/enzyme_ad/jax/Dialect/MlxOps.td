@@ -49,6 +49,7 @@ include "Dialect/Mlx/Indexing.td"
 include "Dialect/Mlx/Linalg.td"
 include "Dialect/Mlx/Layers.td"
 include "Dialect/Mlx/Control.td"
+include "Dialect/Mlx/Distributed.td"
 include "Dialect/Mlx/Kernel.td"
 include "Dialect/Mlx/Callback.td"
 

@@ -22,6 +22,27 @@ def CleanupPass : MpsPass<"mps-cleanup", "cleanup:cleanup"> {
   let summary = "Merge equal pure ops and erase dead ones, in every dialect";
 }
 
+def ShardPass : MpsPass<"mps-partition", "stablehlo.partition:partition"> {
+  let summary = "Turn a sharded module into the program of one process, with collectives";
+  let description = [{
+    Shardy does the partitioning. `mps.tiles` says which part of an argument or a result each
+    process holds. `--lower-to-mlx` runs it first. See [several machines](../machines.md).
+  }];
+  let options = [
+    Option<"ranks", "ranks", "std::string", "\"\"",
+           "The rank of the process behind each device, separated by commas; by default, in order">
+  ];
+}
+
+def MergeReductionsPass
+    : MpsPass<"mps-merge-reductions", "stablehlo.partition.merge:merge_reductions"> {
+  let summary = "Join small all-reduces or reduce-scatters that do not depend on each other";
+  let options = [
+    Option<"bucketBytes", "bucket-bytes", "int64_t", "33554432",
+           "The size of a joined array. One of more than half of it is left alone">
+  ];
+}
+
 def SimplifyPass : MpsPass<"mps-simplify", "stablehlo.simplify:simplify"> {
   let summary = "Simplify StableHLO without changing any value";
 }
@@ -129,6 +150,10 @@ def TunePass : MpsPass<"mlx-tune", "mlx.tune:tune"> {
     Applies the [patterns](patterns.md) that the module's target names: the group `tune`, and
     `tune_cpu` or `tune_gpu`. Each goes over the module once, in the order of their benefits.
   }];
+}
+
+def MeetPass : MpsPass<"mlx-meet", "mlx.meetings:meet"> {
+  let summary = "Have the processes check that they run one program, and take the same branches";
 }
 
 def CheckFixedGraphPass : MpsPass<"mlx-check-fixed-graph", "mlx.fixed_graph:check_fixed_graph"> {

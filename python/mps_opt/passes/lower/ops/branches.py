@@ -9,6 +9,7 @@ from jaxlib.mlir import ir
 from ....analysis.loops import has_effects
 from ....dialects import mlx
 from ....dialects.array import Array
+from ....ir.collectives import COLLECTIVES
 from ....ir.ops import blocks, walk
 from ....ir.sizes import typical
 from ....ir.types import type_of
@@ -53,7 +54,7 @@ def _is_cheaper_than_waiting(op: ir.OpView) -> bool:
     cost = sum(_elements(x) for x in op.results) / _ELEMENTS_PER_KERNEL
     for inner in walk(op):
         name = inner.operation.name.removeprefix("stablehlo.")
-        if name in _COSTLY or cost > _KERNELS_PER_WAIT:
+        if name in _COSTLY or inner.operation.name in COLLECTIVES or cost > _KERNELS_PER_WAIT:
             return False
         if name not in _FREE:
             sizes = [_elements(x) for x in (*inner.operands, *inner.results)]

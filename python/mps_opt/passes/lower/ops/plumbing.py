@@ -1,4 +1,4 @@
-"""Lowerings of ops that compute nothing on one device: tokens, barriers and collectives."""
+"""Lowerings of ops that compute nothing: barriers, sizes and maps, and the refusal of transfers."""
 
 from collections.abc import Sequence
 
@@ -11,9 +11,6 @@ from ....ir import dtypes
 from ....ir.ops import LAYER_MARKER, attr, attributes, body, producer
 from ....ir.types import type_of
 from ..driver import apply_elementwise, lowers
-from .elementwise.conversions import converted
-
-_SEVERAL_DEVICES = "it spans several devices; lower the function for one, without pmap or a mesh"
 
 
 @lowers("stablehlo.optimization_barrier", broadcasts=True)
@@ -46,50 +43,6 @@ def get_dimension_size(op: ir.OpView, x: Array) -> Array:
 @lowers("stablehlo.map", broadcasts=True)
 def map_elements(op: ir.OpView, *operands: Array) -> Sequence[Array]:
     return apply_elementwise(body(op), *operands)
-
-
-@lowers("stablehlo.partition_id", "stablehlo.replica_id")
-def device_id(op: ir.OpView) -> Array:
-    return mlx.constant(0, dtypes.U32)
-
-
-@lowers(
-    "stablehlo.all_gather",
-    "stablehlo.all_reduce",
-    "stablehlo.all_to_all",
-    "stablehlo.collective_broadcast",
-    "stablehlo.collective_reduce",
-    "stablehlo.cross-replica-sum",
-    "stablehlo.reduce_scatter",
-)
-def collective(op: ir.OpView, *operands: Array) -> Sequence[Array]:
-    """In a group of one, every device already has what it would be sent."""
-    _count_own_mentions(op, "replica_groups")
-    results = []
-    # An operand beyond the results names the root, which can only be this device.
-    for x, operand, result in zip(operands, op.operands, op.results, strict=False):
-        shape, dtype = type_of(result)
-        if shape != x.shape:
-            raise UnsupportedError(_SEVERAL_DEVICES)
-        results.append(x if dtype == type_of(operand).dtype else converted(x, dtype))
-    return results
-
-
-@lowers("stablehlo.collective_permute")
-def collective_permute(op: ir.OpView, x: Array) -> Array:
-    """A device that nobody sends to gets zeros."""
-    return x if _count_own_mentions(op, "source_target_pairs") else x.like(0)
-
-
-def _count_own_mentions(op: ir.OpView, attribute: str) -> int:
-    """How often the attribute names this device. It must name no other."""
-    named = op.attributes[attribute]
-    if not isinstance(named, ir.DenseIntElementsAttr):
-        return 1
-    devices = [named[k] for k in range(len(named))]
-    if max(devices, default=0) > 0:
-        raise UnsupportedError(_SEVERAL_DEVICES)
-    return devices.count(0)
 
 
 @lowers("stablehlo.infeed", "stablehlo.outfeed", "stablehlo.send", "stablehlo.recv")

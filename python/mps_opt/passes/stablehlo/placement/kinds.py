@@ -4,6 +4,7 @@ import math
 
 from jaxlib.mlir import ir
 
+from ....ir.collectives import ACROSS_PROCESSES
 from ....ir.ops import attr, blocks, operands, producer, walk
 from ....ir.types import NotAStaticTensorError, TensorType, type_of
 from ....registry import import_submodules
@@ -16,14 +17,9 @@ FRONTEND_ATTRIBUTES = "mhlo.frontend_attributes"
 LINEAR_ALGEBRA_CALLS = ("lapack_", "blas_")
 
 # These need other devices, or a state that only MLX has.
-_STAYING = frozenset(
-    f"stablehlo.{name}"
-    for name in (
-        *("all_gather", "all_reduce", "all_to_all", "reduce_scatter", "cross-replica-sum"),
-        *("collective_broadcast", "collective_permute", "collective_reduce", "async_start"),
-        *("infeed", "outfeed", "send", "recv", "partition_id", "replica_id", "rng"),
-    )
-)
+_STAYING = ACROSS_PROCESSES | {
+    f"stablehlo.{name}" for name in ("async_start", "infeed", "outfeed", "send", "recv", "rng")
+}
 # Of the calls that MLX has a lowering for, those that XLA's CPU backend knows too.
 _SHARED_CALLS = (*LINEAR_ALGEBRA_CALLS, "cpu_", "mhlo.", "TopK", "xla_ffi_python_cpu_callback")
 # A larger table is passed to a region, and not written into its text.
