@@ -4,53 +4,44 @@ pip install --group nvrtc
 """
 
 import importlib.metadata
+from collections.abc import Iterable
 from pathlib import Path
 
-import numpy as np
+import mlx.core as mx
 
-from mps_opt.compiler import Options, load, run_pipeline
-from mps_opt.dialects.devices import KERNEL
-from mps_opt.ir.context import working_on
-from mps_opt.ir.ops import body, functions, terminator
-from mps_opt.ir.types import type_of
+from mps_opt.runtime.kernels.launchers import Text
 from mps_opt.targets.kernels import prelude
 
-_TYPES = {"float32": "float", "float16": "__half", "bfloat16": "__nv_bfloat16", "bool": "bool"}
+_TYPES = {mx.float32: "float", mx.float16: "__half", mx.bfloat16: "__nv_bfloat16", mx.bool_: "bool"}
 # What MLX's own header provides, and how it wraps a kernel.
 _FRAME = """\
 #include <cuda_bf16.h>
 #include <cuda_fp16.h>
 {prelude}
 namespace mlx::core::cu {{
-__global__ void generated({parameters}) {{
-{source}
-}}
+{kernels}
 }}
 """
 
 
-def _c_type(dtype: np.dtype) -> str:
-    width = {1: "char", 2: "short", 4: "int", 8: "long"}[dtype.itemsize]
-    return _TYPES.get(dtype.name) or f"{'unsigned' if dtype.kind == 'u' else 'signed'} {width}"
+def _c_type(dtype: mx.Dtype) -> str:
+    width = {1: "char", 2: "short", 4: "int", 8: "long"}[dtype.size]
+    is_unsigned = mx.issubdtype(dtype, mx.unsignedinteger)
+    return _TYPES.get(dtype) or f"{'unsigned' if is_unsigned else 'signed'} {width}"
 
 
-def compile_kernels(text: str) -> None:
-    module = load(text)
-    run_pipeline(module, Options(target="cuda"))
-    with working_on(module):
-        for function in functions(module).values():
-            if KERNEL in function.attributes:
-                block = body(function)
-                named = [("const ", "in", block.arguments), ("", "out", terminator(block).operands)]
-                parameters = ", ".join(
-                    f"{qualifier}{_c_type(type_of(x).dtype)}* {name}{number}"
-                    for qualifier, name, values in named
-                    for number, x in enumerate(values)
-                )
-                source = function.attributes[KERNEL]["source"].value
-                _compile(
-                    _FRAME.format(prelude=prelude("cuda"), parameters=parameters, source=source)
-                )
+def _kernel(number: int, text: Text) -> str:
+    parameters = ", ".join(
+        f"{qualifier}{_c_type(dtype)}* {name}{n}"
+        for qualifier, name, types in [("const ", "in", text.inputs), ("", "out", text.results)]
+        for n, (_, dtype) in enumerate(types)
+    )
+    return f"__global__ void generated{number}({parameters}) {{\n{text.source}\n}}"
+
+
+def compile_kernels(texts: Iterable[Text]) -> None:
+    kernels = "\n".join(_kernel(number, text) for number, text in enumerate(texts))
+    _compile(_FRAME.format(prelude=prelude("cuda"), kernels=kernels))
 
 
 def _compile(source: str) -> None:

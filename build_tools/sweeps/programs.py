@@ -1,7 +1,6 @@
 """Runs seeded random programs on MLX, with and without optimisation, and compares with XLA.
 
 python -m build_tools.sweeps.programs --count 5000
-python -m build_tools.sweeps.programs --count 5000 --kernels --target metal
 python -m build_tools.sweeps.programs --start 1234 --save /tmp/1234
 """
 
@@ -49,7 +48,7 @@ def check(target: str, seed: int) -> Verdict:
         return Verdict("skipped", runner.verdict_on(error).cause)
     for optimize in (False, True):
         if reference.differences(run_on_mlx(text, arrays, optimize=optimize, target=target)):
-            if _meets_a_subnormal(text, arrays):
+            if meets_a_subnormal(text, arrays):
                 return Verdict("skipped", "a subnormal number arises, which XLA flushes to zero")
             culprit = blame(reference, target)
             cause, _, detail = culprit.message.partition(": ")
@@ -57,7 +56,7 @@ def check(target: str, seed: int) -> Verdict:
     return Verdict("agree")
 
 
-def _meets_a_subnormal(text: str, arrays: list[np.ndarray]) -> bool:
+def meets_a_subnormal(text: str, arrays: list[np.ndarray]) -> bool:
     module = inlined(text)
     with working_on(module):
         return_every_value(module)
@@ -81,14 +80,11 @@ def main(arguments: list[str] | None = None) -> int:
     parser.add_argument("--start", type=int, default=0, help="the first seed")
     parser.add_argument("--count", type=int, default=100)
     parser.add_argument("--save", type=Path, metavar="FOLDER", help="write one program for mps-run")
-    parser.add_argument("--kernels", action="store_true", help="force generated kernels on")
     options = parser.parse_args(arguments)
     if options.save:
         save(options.start, options.save)
         return 0
     os.environ["JAX_PLATFORMS"] = "cpu"
-    if options.kernels:
-        os.environ["MPS_OPT_GENERATE_KERNELS"] = "always"
     seeds = range(options.start, options.start + options.count)
     return runner.sweep(functools.partial(check, options.target), seeds, options.timeout)
 

@@ -98,6 +98,8 @@ def sweep(check: Check, items: Iterable[Any], timeout: float, at_least: float = 
     with contextlib.suppress(KeyboardInterrupt):  # What has run so far is still reported.
         for item, (outcome, cause, detail) in isolated(check, items, timeout):
             count[outcome] += 1
+            if count.total() % 1000 == 0:
+                print(f"so far: {dict(count)}", flush=True)
             if cause:
                 causes[outcome, cause].append(item)
             if outcome in ("wrong", "failed"):

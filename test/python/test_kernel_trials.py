@@ -35,8 +35,8 @@ def launches(monkeypatch):
 
     real, real_timer = launchers.launcher, trial._best_seconds
 
-    def launcher(text, like):
-        launch = real(text, like)
+    def launcher(text):
+        launch = real(text)
 
         def counted(*arrays):
             Launches.count += 1

@@ -140,7 +140,7 @@ def test_mlx_accepts_the_call_and_writes_the_signature_that_is_emulated(tmp_path
         return sorted(re.findall(r"(\w[\w ]*[*&]? \w+) \[\[(?:buffer|thread)", source))
 
     theirs = parameters(path.read_bytes().decode("latin-1"))
-    assert len(theirs) == 5 and theirs == parameters(launchers.emulation_source(text, [x]))
+    assert len(theirs) == 5 and theirs == parameters(launchers.as_cpp(text)[0])
 
 
 def test_mlx_can_transform_a_function_with_kernels():

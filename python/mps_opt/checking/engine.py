@@ -9,6 +9,7 @@ import numpy as np
 
 from .. import api
 from ..runtime.arrays import to_numpy
+from ..runtime.executable import Executable
 
 
 def full_precision() -> AbstractContextManager[object]:
@@ -18,7 +19,10 @@ def full_precision() -> AbstractContextManager[object]:
 
 def run_on_mlx(module: Any, arrays: Sequence[np.ndarray], **options: Any) -> list[np.ndarray]:
     """`options` are those of `mps_opt.compile`."""
-    executable = api.compile(module, **options)
+    return run_executable(api.compile(module, **options), arrays)
+
+
+def run_executable(executable: Executable, arrays: Sequence[np.ndarray]) -> list[np.ndarray]:
     with full_precision():
         typed = zip(executable(*arrays), executable.results, strict=True)
         return [to_numpy(y, dtype) for y, (_, dtype) in typed]

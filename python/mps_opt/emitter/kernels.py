@@ -1,7 +1,7 @@
 """Prints the statement that makes a generated kernel of a function."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 
 from jaxlib.mlir import ir
 
@@ -26,7 +26,7 @@ def _kernel(*, plain, inputs, results, source, threads, threadgroup):
         return plain
     launch = mx.fast.{language}_kernel(
         name="generated",
-        input_names=[f"in{{n}}" for n in range(inputs)],
+        input_names=[f"in{{n}}" for n in range(len(inputs))],
         output_names=[f"out{{n}}" for n in range(len(results))],
         source=source,
         header=KERNEL_HEADER,
@@ -51,22 +51,24 @@ def standalone_helper(function: ir.OpView) -> str:
     return _STANDALONE.format(language=language, header=prelude(language))
 
 
+def _types(values: Iterable[ir.Value]) -> str:
+    types = map(type_of, values)
+    listed = (f"({shape}, mx.{dtype}{'_' * (dtype.kind == 'b')})" for shape, dtype in types)
+    return f"[{', '.join(listed)}]"
+
+
 def kernel_statement(
     name: str, plain: str, function: ir.OpView, callees: Mapping[str, Callee], is_standalone: bool
 ) -> str:
     """The runtime rebinds a compiled function after the source has run, hence the lambdas."""
     record = {entry.name: entry.attr.value for entry in function.attributes[KERNEL]}
     block, source = body(function), textwrap.indent(record.pop("source"), 2 * INDENT)
-    results = (type_of(value) for value in terminator(block).operands)
-    listed = ", ".join(
-        f"({shape}, mx.{dtype}{'_' * (dtype.kind == 'b')})" for shape, dtype in results
-    )
     arguments = {"plain": f"lambda *arrays: {plain}(*arrays)"}
     if sample := record.pop("sample", None):
         arguments["sample"] = f"lambda *arrays: {callees[sample].name}(*arrays)"
     if is_standalone:
         del record["language"]
-    arguments |= {"inputs": str(len(block.arguments)), "results": f"[{listed}]"}
+    arguments |= {"inputs": _types(block.arguments), "results": _types(terminator(block).operands)}
     arguments |= {k: f"{x:.3g}" if isinstance(x, float) else repr(x) for k, x in record.items()}
     arguments["source"] = f'"""\n{source}{INDENT}"""'
     lines = "".join(f"{INDENT}{key}={code},\n" for key, code in arguments.items())

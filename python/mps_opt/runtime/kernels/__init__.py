@@ -40,7 +40,7 @@ class Kernel:
         plain_seconds: float = 0.0,
         **text: Any,
     ) -> None:
-        self._text, self._plain = Text(**text), _listed(plain)
+        self.text, self._plain = Text(**text), _listed(plain)
         reference = _listed(sample or plain)
         self._terms = None if rounding is None else trial.Terms(reference, share, rounding)
         is_urgent = plain_seconds >= _SLOW_SECONDS
@@ -53,7 +53,7 @@ class Kernel:
         return results if len(results) > 1 else results[0]
 
     def _undecided(self, *arrays: mx.array) -> Arrays:
-        text, is_forced = self._text, self._terms is None
+        text, is_forced = self.text, self._terms is None
         if not launchers.can_run(text, may_emulate=is_forced):
             self._run = self._plain
             return self._plain(*arrays)
@@ -75,13 +75,13 @@ class Kernel:
         return policy == "always" or (policy == "auto" and self._heat >= SECONDS_OF_A_BUILD)
 
     def _decided(self, arrays: Sequence[mx.array]) -> Launch:
-        build = functools.partial(launchers.launcher, self._text, arrays)
+        build = functools.partial(launchers.launcher, self.text)
         launch = (
-            build() if self._terms is None else trial.tried(self._text, build, self._terms, arrays)
+            build() if self._terms is None else trial.tried(self.text, build, self._terms, arrays)
         )
         if launch is None:
             return self._plain
-        if not launchers.is_lazy(self._text):
+        if not launchers.is_lazy(self.text):
             launch = functools.partial(self._eagerly, launch)
         return _transformable(launch, self._plain) if arrays else launch
 

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import hashlib
+import math
 import os
 import textwrap
 from collections.abc import Callable, Sequence
@@ -17,6 +18,7 @@ from . import native
 
 Arrays = list[mx.array]
 Launch = Callable[..., Arrays]
+Types = Sequence[tuple[tuple[int, ...], mx.Dtype]]
 
 # Each core is given at least this much of a kernel's estimated time.
 _LEAST_SECONDS_OF_A_PART = 100e-6
@@ -38,8 +40,8 @@ _POSITIONS = (
 class Text(NamedTuple):
     language: str
     source: str
-    inputs: int
-    results: Sequence[tuple[tuple[int, ...], mx.Dtype]]
+    inputs: Types
+    results: Types
     threads: int = 0
     threadgroup: int = 0
     # An estimate, by which a CPU kernel is shared among cores.
@@ -67,16 +69,23 @@ def can_run(text: Text, *, may_emulate: bool) -> bool:
     return is_native and native.compiler() is not None
 
 
-def launcher(text: Text, like: Sequence[mx.array]) -> Launch:
+def launcher(text: Text) -> Launch:
     if is_lazy(text):
         return on_the_gpu(text)
-    return _on_the_cpu(text) if text.language == "cpu" else _emulated(text, like)
+    return _on_the_cpu(text) if text.language == "cpu" else _emulated(text)
+
+
+def as_cpp(text: Text) -> tuple[str, ...]:
+    """What a C++ compiler is given: the source of a function `run`, and flags."""
+    if text.language == "cpu":
+        return textwrap.dedent(text.source), "-O2", "-std=c++17"
+    return _emulation_source(text), "-O1", "-std=c++20"
 
 
 def on_the_gpu(text: Text) -> Launch:
     kernel = getattr(mx.fast, f"{text.language}_kernel")(
         name=f"generated_{text.digest[:12]}",
-        input_names=[f"in{n}" for n in range(text.inputs)],
+        input_names=[f"in{n}" for n in range(len(text.inputs))],
         output_names=[f"out{n}" for n in range(len(text.results))],
         source=text.source,
         header=prelude(text.language),
@@ -135,7 +144,7 @@ def _in_parts(
 
 
 def _on_the_cpu(text: Text) -> Launch:
-    run = native.build(textwrap.dedent(text.source), "-O2", "-std=c++17")
+    run = native.build(*as_cpp(text))
     parts = max(1, min(_cores(), int(text.seconds / _LEAST_SECONDS_OF_A_PART)))
 
     def launch(*arrays: mx.array) -> Arrays:
@@ -146,15 +155,14 @@ def _on_the_cpu(text: Text) -> Launch:
     return launch
 
 
-def _emulated(text: Text, like: Sequence[mx.array]) -> Launch:
+def _emulated(text: Text) -> Launch:
     """Metal's text as C++. It gets buffers of the exact size, which a sanitizer can watch."""
-    run = native.build(emulation_source(text, like), "-O1", "-std=c++20")
+    run = native.build(*as_cpp(text))
 
     def launch(*arrays: mx.array) -> Arrays:
         outputs = _allocated(text)
-        given = [
-            np.frombuffer(bytes(memoryview(x)), np.uint8).copy() for x in _in_order(arrays, outputs)
-        ]  # type: ignore[arg-type]
+        views = (memoryview(x) for x in _in_order(arrays, outputs))  # type: ignore[arg-type]
+        given = [np.frombuffer(bytes(view), np.uint8).copy() for view in views]
         # Metal does not clear a buffer.
         made = [np.full(x.nbytes, 0xA5, np.uint8) for x in outputs]
         _in_parts(run, [*given, *made], 1)
@@ -165,17 +173,16 @@ def _emulated(text: Text, like: Sequence[mx.array]) -> Launch:
     return launch
 
 
-def emulation_source(text: Text, like: Sequence[mx.array]) -> str:
+def _emulation_source(text: Text) -> str:
     """The kernel with the signature that `mx.fast.metal_kernel` writes, and a loop to run it."""
     parameters, arguments = [], []
-    arrays: list[tuple[str, mx.Dtype, mx.array | None]]
-    arrays = [(f"in{n}", x.dtype, x) for n, x in enumerate(like)]
-    arrays += [(f"out{n}", dtype, None) for n, (_, dtype) in enumerate(text.results)]
-    for number, (name, dtype, x) in enumerate(arrays):
+    for number, (shape, dtype) in enumerate([*text.inputs, *text.results]):
+        is_input = number < len(text.inputs)
+        name = f"in{number}" if is_input else f"out{number - len(text.inputs)}"
         element = _METAL_TYPES.get(dtype) or f"{str(dtype).rpartition('.')[2]}_t"
-        space = "device" if x is None or x.size >= _FEWEST_DEVICE_ELEMENTS else "constant"
-        is_scalar = x is not None and x.ndim == 0
-        declared = f"{'const ' * (x is not None)}{space} {element}{'&' if is_scalar else '*'}"
+        space = "constant" if is_input and math.prod(shape) < _FEWEST_DEVICE_ELEMENTS else "device"
+        is_scalar = is_input and not shape
+        declared = f"{'const ' * is_input}{space} {element}{'&' if is_scalar else '*'}"
         parameters.append(f"{declared} {name} [[buffer({number})]]")
         arguments.append(f"{'*' * is_scalar}({element}*)buffers[{number}]")
     used = [name for name in _POSITIONS if name in text.source]

@@ -52,13 +52,23 @@ def identity(command: tuple[str, ...]) -> str | None:
 
 def build(source: str, *flags: str) -> Callable[..., None]:
     """The function `run(buffers, part, parts)` of `source`."""
+    return function_of(library(source, *flags), "run")
+
+
+def function_of(library: ctypes.CDLL, name: str) -> Callable[..., None]:
+    run = library[name]
+    run.argtypes, run.restype = [ctypes.c_void_p, ctypes.c_long, ctypes.c_long], None
+    return run
+
+
+def library(source: str, *flags: str) -> ctypes.CDLL:
     command = compiler()
     assert command is not None
     return _built(command, source, flags)
 
 
 @functools.cache
-def _built(command: tuple[str, ...], source: str, flags: tuple[str, ...]) -> Callable[..., None]:
+def _built(command: tuple[str, ...], source: str, flags: tuple[str, ...]) -> ctypes.CDLL:
     key = hashlib.sha256(repr((identity(command), flags, source)).encode()).hexdigest()
     # A copy is loaded, since another process may evict or replace the entry.
     with tempfile.TemporaryDirectory(prefix="mps-opt-") as folder:
@@ -71,6 +81,4 @@ def _built(command: tuple[str, ...], source: str, flags: tuple[str, ...]) -> Cal
             if done.returncode:
                 raise BuildError(f"{command[0]} cannot build a kernel:\n{done.stderr[:4000]}")
             disk_cache.write_bytes(key, path.read_bytes())
-        run = ctypes.CDLL(str(path)).run
-    run.argtypes, run.restype = [ctypes.c_void_p, ctypes.c_long, ctypes.c_long], None
-    return run  # type: ignore[no-any-return]
+        return ctypes.CDLL(str(path))

@@ -37,6 +37,12 @@ typedef Vector<Offset> Offsets;
 
 template <typename T, typename S>
 FUNCTION auto k_convert(S x, int) -> decltype((void)x[0], T{}) {
+#if defined(__AVX512DQ__) && !defined(__clang__)
+  // GCC 12 can crash on the direct conversion.
+  if constexpr (__is_same(S, I32) && __is_same(T, F64)) {
+    return __builtin_convertvector(__builtin_convertvector(x, I64), T);
+  }
+#endif
   return __builtin_convertvector(x, T);
 }
 template <typename T, typename S> FUNCTION T k_convert(S x, long) {
