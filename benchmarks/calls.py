@@ -18,6 +18,7 @@ import jax
 import mlx.core as mx
 
 from mps_opt.ir import dtypes
+from mps_opt.runtime.kernels import Kernel
 from mps_opt.targets.fast_kernels import attention_kernel
 from mps_opt.targets.records import METAL
 
@@ -76,6 +77,7 @@ def lazy_results(
         for name in _FAST:
             replacement = functools.partial(as_on_metal, getattr(mx.fast, name))
             stack.enter_context(mock.patch.object(mx.fast, name, replacement))
+        stack.enter_context(mock.patch.object(Kernel, "__call__", _generated))
         # And the runtime splits a GELU's kernel on the CPU only.
         stack.enter_context(mock.patch("mps_opt.runtime.tiering._tanh", mx.tanh))
         if not fused:
@@ -117,6 +119,13 @@ def _one_kernel(function: Any, *args: Any, **kwargs: Any) -> mx.array:
         return mx.depends(primals if isinstance(primals, mx.array) else list(primals), [cotangent])
 
     return kernel(*arrays_in([args, kwargs]))
+
+
+def _generated(kernel: Kernel, *arrays: mx.array) -> Any:
+    """A single primitive, as on a GPU where the kernel has passed its trial."""
+    blanks = [mx.broadcast_to(mx.array(0, dtype), shape) for shape, dtype in kernel.text.results]
+    results = mx.depends(blanks, list(arrays))
+    return results if len(results) > 1 else results[0]
 
 
 @contextlib.contextmanager

@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from .measure import BY_HAND, CONTENDERS, OURS, XLA, Figures
-from .workloads import WORKLOADS
+from .workloads import MODELS, WORKLOADS
 
 # The figures of each contender, for each workload.
 Results = dict[str, dict[str, Figures]]
 
-MEAN_TIME_LIMIT = 0.95
+# Of the geometric mean of the models' times, over those of another contender.
+MEAN_TIME_LIMITS = {BY_HAND: 0.95, XLA: 1.5}
 CALLS_LIMIT = MEMORY_LIMIT = 1.15
 
 
@@ -18,12 +19,19 @@ def time_ratio(row: dict[str, Figures]) -> float:
     return row[OURS].time_over(row[BY_HAND])
 
 
-def mean_time_ratio(results: Results) -> float:
-    return statistics.geometric_mean(map(time_ratio, results.values()))
+def mean_time_ratios(results: Results) -> dict[str, float]:
+    """Empty unless all the models were measured."""
+    if not results.keys() >= MODELS.keys():
+        return {}
+    rows = [results[name] for name in MODELS]
+    return {
+        other: statistics.geometric_mean(row[OURS].time_over(row[other]) for row in rows)
+        for other in MEAN_TIME_LIMITS
+    }
 
 
 def misses(results: Results) -> list[str]:
-    """Each ratio to hand-written MLX that is above its target."""
+    """Each ratio that is above its target."""
     ratios = []
     for name, row in results.items():
         ours, theirs = row[OURS], row[BY_HAND]
@@ -31,11 +39,14 @@ def misses(results: Results) -> list[str]:
         ratios.append((f"{name}: peak memory", ours.peak_bytes / theirs.peak_bytes, MEMORY_LIMIT))
         if name.endswith("decode"):
             ratios.append((f"{name}: calls", ours.calls / theirs.calls, CALLS_LIMIT))
-            ratios.append((f"{name}: kernels", ours.kernels / theirs.kernels, CALLS_LIMIT))
-    if results.keys() == WORKLOADS.keys():
-        ratios.append(("geometric mean of time", mean_time_ratio(results), MEAN_TIME_LIMIT))
+        if limit := WORKLOADS[name].kernels_limit:
+            ratios.append((f"{name}: kernels", ours.kernels / theirs.kernels, limit))
+    for other, mean in mean_time_ratios(results).items():
+        ratios.append((f"geometric mean of time over {other}", mean, MEAN_TIME_LIMITS[other]))
     return [
-        f"{what} is {ratio:.3f}, above {limit}" for what, ratio, limit in ratios if ratio > limit
+        f"{what} is {ratio:.3f}, above {limit:.3g}"
+        for what, ratio, limit in ratios
+        if ratio > limit
     ]
 
 
@@ -43,7 +54,10 @@ def tables(results: Results) -> str:
     on_mlx = [name for name in CONTENDERS if name != XLA]
     parts = [
         _table("Time, ms", results, lambda f: 1e3 * f.seconds, 1, ratio=time_ratio),
-        f"Geometric mean of the ratios: {mean_time_ratio(results):.2f}",
+        *(
+            f"Geometric mean of the first {len(MODELS)} rows, ours / {other}: {mean:.2f}"
+            for other, mean in mean_time_ratios(results).items()
+        ),
         _table("Peak memory, MB", results, lambda f: f.peak_bytes / 1e6, 1),
         _table("First result, s", results, lambda f: f.first_seconds, 2),
         _table("Calls", results, lambda f: f.calls, 0, on_mlx),

@@ -11,6 +11,7 @@ from examples.backends import Backend
 
 # Does the work once, and returns the arrays to compare. They may still be lazy.
 Run = Callable[[], Any]
+Summary = Callable[[np.ndarray], np.ndarray]
 
 
 class Workload(NamedTuple):
@@ -22,6 +23,8 @@ class Workload(NamedTuple):
     steps: int = 1
     # Whether MLX differentiates the hand-written code, so that attention needs a second kernel.
     differentiates: bool = False
+    # What is compared of each result, if the hand-written code draws other random numbers.
+    summary: Summary | None = None
 
 
 def random_variables(model: Any, *inputs: np.ndarray) -> Any:

@@ -22,6 +22,15 @@ def test_a_wrong_result_is_not_timed():
             measure.check({OURS: wrong, BY_HAND: right})
 
 
+def test_other_random_numbers_must_have_the_same_distribution():
+    summary = WORKLOADS["draws"].make(True).summary
+    ours, theirs = np.random.default_rng(0).standard_normal((2, 10_000), np.float32)
+    measure.check({OURS: [ours], BY_HAND: [theirs]}, summary)
+    for name, wrong in ((BY_HAND, theirs * 1.1), (measure.XLA, theirs)):
+        with pytest.raises(AssertionError, match="of ours is not that of"):
+            measure.check({OURS: [ours], name: [wrong]}, summary)
+
+
 @pytest.mark.parametrize(("fused", "total"), [(False, 4), (True, 3)])
 def test_views_are_free_and_a_fast_call_is_one(fused, total):
     x, norm = mx.ones((4, 4)), nn.RMSNorm(4)
@@ -36,8 +45,9 @@ def test_misses_are_named():
 
     row = {OURS: figures(1.1, 12), BY_HAND: figures(1.0, 10)}
     assert report.misses({"resnet": row, "gpt2-decode": row}) == [
-        "gpt2-decode: time is 1.100, above 1.0",
+        "gpt2-decode: time is 1.100, above 1",
         "gpt2-decode: calls is 1.200, above 1.15",
+        "gpt2-decode: kernels is 1.000, above 0.9",
     ]
 
 
