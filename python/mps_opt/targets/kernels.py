@@ -41,7 +41,7 @@ METAL_KERNELS = KernelSupport(
     step_seconds=3e-9,
     workers=1 << 14,
     team=256,
-    least_saving=20e-6,
+    least_saving=12e-6,
     passes_scalars_by_reference=True,
     words={
         "thread": "thread_position_in_grid.x",
@@ -57,7 +57,7 @@ CUDA_KERNELS = KernelSupport(
     step_seconds=2e-9,
     workers=1 << 15,
     team=256,
-    least_saving=12e-6,
+    least_saving=7.5e-6,
     words={
         "thread": "blockIdx.x * blockDim.x + threadIdx.x",
         "team": "blockIdx.x",

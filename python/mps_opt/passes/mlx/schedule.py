@@ -130,9 +130,11 @@ class _Step:
                 continue
             overwritten = arguments.intersection(_elementwise_sources(result))
             if overwritten and Array(result).dtype != dtypes.F64:
-                # One more, so that the last product to read the old array has finished.
-                readers = max(map(self._last_reader, overwritten))
-                number = max(self._after[result].bit_length(), readers) + 1
+                # One more, so that the last product to read the old array has finished. A small
+                # array need not be overwritten, and shares a kernel with its gradient's sum.
+                number = self._after[result].bit_length()
+                if Array(result).size * Array(result).dtype.itemsize >= _SMALLEST_GAIN:
+                    number = max(number, *map(self._last_reader, overwritten)) + 1
                 if number < len(self._products):
                     yield number, result, overwritten
 

@@ -41,8 +41,6 @@ _OPERATIONS_OF_A_ROUND_TRIP = 4
 _MOST_CODE, _MOST_COPIES = 4000, 16
 # A cheap array that is this many times larger than its sources is made again wherever it is read.
 _LEAST_GROWTH, _MOST_REPEATED_OPERATIONS = 8, 24
-# Kernels over fewer elements are merged even if they share nothing.
-_SMALL = 1 << 16
 
 # How often a kernel needs each element.
 Reads = dict[Point, int]
@@ -375,6 +373,8 @@ def _output(group: Group, x: Var) -> Output | None:
 def _merged(groups: list[Group], support: KernelSupport) -> list[Group]:
     """Merges a kernel into a later one of its shape, if they are small or share an input."""
     kept: dict[Group, None] = {}
+    # A pass over so many bytes takes no longer than its launch.
+    small = support.rates.launch_seconds * support.rates.bytes_per_second
     waiting: dict[tuple[tuple[int, ...], int, int], list[Group]] = {}
     for group in groups:
         kept[group] = None
@@ -386,7 +386,7 @@ def _merged(groups: list[Group], support: KernelSupport) -> list[Group]:
             inputs, size = other.inputs.keys() | group.inputs.keys(), math.prod(group.extents)
             fits = len(inputs) + len(other.outputs) + len(group.outputs) <= support.most_buffers
             shares = any(x.size >= size for x in other.inputs.keys() & group.inputs.keys())
-            is_small = max((x.size for x in inputs), default=0) <= _SMALL and size <= _SMALL
+            is_small = all(x.nbytes <= small for x in (*inputs, *other.outputs, *group.outputs))
             is_apart = inputs.isdisjoint([*other.outputs, *group.outputs])
             is_short = other.code + group.code <= _MOST_CODE
             if (

@@ -28,7 +28,7 @@ def attend_to_cache_in_place(op: ir.OpView) -> Array | None:
     # Each call is also a copy into the result. Queries that are cut by heads are copied too.
     launches = [2 * k.shape[0], 3 * k.shape[1]]
     axis = launches.index(min(launches))
-    if copied <= (launches[axis] - 3) * _BYTES_OF_A_LAUNCH:
+    if not copied or copied <= (launches[axis] - 3) * _BYTES_OF_A_LAUNCH:
         return None
 
     def part(x: Array, axis: int, index: int) -> Array:
