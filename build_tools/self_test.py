@@ -55,6 +55,8 @@ ROWS = """
     norm_gradients/one_pass_* norm_gradients/widened_rms_* norm_gradients/far_from_zero
     linalg/eigh linalg/eig linalg/substitution linalg/*_float64 convolutions/high_padding_*
 """
+# These run with kernels forced on: maps, reductions by a thread and by a team, and loops.
+KERNEL_ROWS = "draws halves moved nearest standardized selective collatz"
 
 
 def one_op_programs(kept: Container[str]) -> Iterator[Program]:
@@ -215,6 +217,7 @@ def main() -> int:
     on_metal = [*metal_attention(), metal_convolution()]
     fused = [*map(row, listed_rows(table)), *(case_of(each, True) for each in on_metal)]
     fused += map(row, rows_for_the_rest(table, [case.module for case in fused]))
+    fused += (row(f"kernels/{name}")._replace(kernels=True) for name in KERNEL_ROWS.split())
     cases = [*(case_of(program, False) for program in one_op_programs(kept)), *fused]
     replay.SELF_TEST.write_bytes(fixtures.to_bytes(cases))
     new = [case for case in cases if case.name not in kept]

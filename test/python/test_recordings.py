@@ -95,8 +95,9 @@ def test_the_self_test_passes_and_covers_every_lowering_and_fusion(monkeypatch):
         return function(*arguments, **keywords)
 
     def run_and_watch(flag, module, report, **options):
+        report.explain = flag == "mlx-form-kernels"
         run_pass(flag, module, report, **options)
-        seen.update(report.hits)
+        seen.update(report.hits, (each.message.partition(" over ")[0] for each in report.remarks))
 
     for name, lowering in LOWERINGS.items():
         function = functools.partial(watched, name, lowering.function)
@@ -115,6 +116,7 @@ def test_the_self_test_passes_and_covers_every_lowering_and_fusion(monkeypatch):
     advice = "run `python -m build_tools.self_test`"
     assert set(filter(is_known, LOWERINGS)) - seen == set(ALWAYS_REFUSED), advice
     assert {pattern.name for pattern in patterns_in("fusion")} <= seen, advice
+    assert {"a map", "a reduction", "a loop"} <= seen
     assert replay.SELF_TEST.stat().st_size < 300_000
 
 

@@ -37,6 +37,8 @@ class Recorded(NamedTuple):
     results: list[np.ndarray]
     tolerances: list[np.ndarray]
     environment: dict[str, str]
+    # Whether it is replayed with generated kernels forced on.
+    kernels: bool = False
 
 
 def environment(target: str) -> dict[str, str]:
@@ -120,4 +122,5 @@ def _cases(archive: zipfile.ZipFile) -> Iterator[Recorded]:
             results,
             tolerances,
             {key: str(value) for key, value in case["environment"].items()},
+            bool(case.get("kernels")),
         )

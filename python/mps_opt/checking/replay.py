@@ -1,8 +1,10 @@
 """Records runs, and replays them on another device or another version of MLX."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -46,7 +48,10 @@ def replay(case: Recorded, *, target: str = "auto", exact: bool = False) -> str 
     """What is wrong with this case here, if anything is."""
     try:
         module = Buffer(case.name, case.module)
-        results = run_on_mlx(module, case.inputs, optimize=case.optimize, target=target)
+        with mock.patch.dict(
+            os.environ, {"MPS_OPT_GENERATE_KERNELS": "always"} if case.kernels else {}
+        ):
+            results = run_on_mlx(module, case.inputs, optimize=case.optimize, target=target)
     except MpsOptError as error:
         if isinstance(error, InvalidModuleError) and _UNKNOWN_OP.search(error.message):
             raise UnknownOpError(error.message) from None
