@@ -28,7 +28,7 @@ def attention_in_pieces(site: Site) -> Tensor | None:
     if pieces is None or (traced := _scores_of(pieces.each)) is None:
         return None
     first, longest = traced[0]
-    roles = assign_roles(site, first, longest.v, longest.keys, None)
+    roles = assign_roles(site.axes, first, longest.v.axes, longest.keys, None)
     parts = [(scores, piece, roles._replace(keys=piece.keys)) for scores, piece in traced]
     for part in parts:
         _check(site, *part)
