@@ -52,6 +52,10 @@ def masked_loss(x, labels):
     return -jnp.take_along_axis(jax.nn.log_softmax(logits), labels[:, None], -1)
 
 
+def mean_loss(x, labels):
+    return -jnp.take_along_axis(jax.nn.log_softmax(x), labels[:, None], -1).mean()
+
+
 def zero_point(x, codes, zeros, scales):
     return x @ ((codes.astype(BF16) - zeros.astype(BF16)) * scales)
 
@@ -62,6 +66,7 @@ def small_bias(x, w):
 
 
 FREQUENCIES = 1e4 ** (-np.arange(8) / 8)
+MASKED = normal(3, 5) - np.float32([[1e9], [0], [0]])
 ROWS = np.arange(10)[:, None] < 7
 # The op that must still be fused, if any, then the program and its arguments.
 KNOWN = {
@@ -80,6 +85,11 @@ KNOWN = {
         TAILS + 0.01,
     ),
     "tail_of_gelu": ("", lambda x: jnp.log(-jax.nn.gelu(x, approximate=False)), TAILS[2:5] / 2),
+    "tail_of_its_gradient": (
+        "",
+        lambda x: 1 / jax.grad(lambda x: jax.nn.gelu(x, approximate=False).sum())(x),
+        TAILS[2:5] / 2,
+    ),
     "wide_mask": (
         "fused_attention",
         *attention(lambda s, k: jnp.where(ROWS, (s + k[0, :, 0]).astype(F32), -1e9), F16),
@@ -107,6 +117,11 @@ KNOWN = {
         *rotation(lambda _: waves(np.outer(np.arange(128_000, 128_004), FREQUENCIES), np)),
     ),
     "masked_row": ("cross_entropy", masked_loss, normal(3, 5), np.int32([0, 1, 4])),
+    "masked_row_in_a_mean": ("cross_entropy", mean_loss, MASKED, np.int32([0, 1, 4])),
+    "gradient_of_a_masked_row": (
+        "cross_entropy_gradient",
+        *(jax.grad(mean_loss), MASKED, np.int32([0, 1, 4])),
+    ),
     "zero_point": (
         "quantized_matmul",
         zero_point,

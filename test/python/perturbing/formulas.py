@@ -3,6 +3,8 @@
 A function takes a speller, and gives a program and its arguments.
 """
 
+import functools
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -38,6 +40,7 @@ def gelu_with_its_tail(s):
     """MLX's GELU has an absolute error, so the tail is promised only to an op that magnifies it."""
     function = s.pick(
         lambda x: jax.nn.gelu(x, approximate=False),
+        jax.grad(lambda x: jax.nn.gelu(x, approximate=False).sum()),
         lambda x: x * jax.nn.sigmoid(1.5957691216 * (x + 0.044715 * x**3)),
     )
     return lambda x: jnp.log(abs(function(s.wide(x)))), [_tails(s)]
@@ -63,9 +66,11 @@ def cross_entropy(s):
     def program(x, keep, labels):
         x = s.wide(x)
         x = jnp.where(keep, x, s.pick(-6e4, jnp.finfo(x.dtype).min)) if s.pick(True, False) else x
-        if s.pick(True, False):
-            return -picked(jax.nn.log_softmax(x), labels)
-        return jax.nn.logsumexp(x, -1) - picked(x, labels)
+        return s.one_of(
+            lambda: -picked(jax.nn.log_softmax(x), labels),
+            lambda: picked(jax.nn.log_softmax(x), labels) / -6,
+            lambda: jax.nn.logsumexp(x, -1) - picked(x, labels),
+        )
 
     keep = np.arange(16) < np.array([[0], [16], [9], [16], [0], [16]])
     return program, [_logits(s), keep, s.values.integers(0, 9, 6, np.int32)]
@@ -168,7 +173,99 @@ def quantized(s):
     return program, [abs(s.normal(2, 2048)), codes, zeros.astype(np.uint8), scales]
 
 
+def packed(s):
+    """Fields of words, with a scale for each group, in a product, a lookup or a stack."""
+    use, has_zeros = s.pick("product", "lookup", "experts"), s.pick(True, False)
+
+    def program(x, words, zeros, scales, rows):
+        codes = (words[..., None] >> np.arange(0, 32, 4, dtype=np.uint32)) & np.uint32(15)
+        weights = codes.reshape(8, 4, 64).astype(s.pick(x.dtype, scales.dtype))
+        weights = (weights - zeros) * scales if has_zeros else weights * scales - scales[::-1] * 8
+        weights = weights.astype(x.dtype).reshape(8, 256)
+        if use == "experts":
+            return jnp.einsum("ek,enk->en", x, weights.reshape(2, 4, 256))
+        return weights[rows] if use == "lookup" else x @ weights.T
+
+    words = s.values.integers(0, 1 << 32, (8, 32), np.uint32)
+    scales = s.values.uniform(1, 2, (8, 4, 1)) * s.pick(1e-2, 1e-2, 1e-6)
+    scales = scales.astype(s.pick(s.dtype, F32))
+    zeros = s.values.integers(6, 10, scales.shape).astype(s.dtype)
+    return program, [abs(s.normal(2, 256)), words, zeros, scales, np.int32([5, 0, 7])]
+
+
+def pytorch_erf(s):
+    """A quotient of polynomials, alone or in a GELU."""
+    over = [0.00022905065861350646, 0.0034082910107109506, 0.050955695062380861]
+    over += [0.18520832239976145, 1.128379143519084]
+    under = [-1.1791602954361697e-7, 0.000023547966471313185, 0.0010179625278914885]
+    under += [0.014070470171167667, 0.11098505178285362, 0.49746925110067538, 1.0]
+
+    def erf(x):
+        x = jnp.clip(x, -3.7439211627767994, 3.7439211627767994)
+        return x * _horner(over, x * x) / _horner(under, x * x)
+
+    function = s.pick(erf, lambda x: x * 0.5 * (1 + erf(x * 0.5**0.5)))
+    return lambda x: function(x.astype(F32)).astype(x.dtype), [_tails(s)]
+
+
+def _horner(coefficients, x):
+    return functools.reduce(lambda y, c: y * x + c, coefficients)
+
+
+def pytorch_attention(s):
+    """A query that sees no key gives zeros."""
+
+    def program(q, k, v, keep):
+        scores = s.wide(jnp.einsum("hqd,hkd->hqk", q * 0.5, k * 0.25))
+        scores += jnp.where(keep, 0, -jnp.inf).astype(scores.dtype)
+        is_dead = (scores == -jnp.inf).all(-1, keepdims=True)
+        return jnp.where(is_dead, 0, jax.nn.softmax(scores)).astype(v.dtype) @ v
+
+    keep = np.arange(12) < np.arange(12)[:, None]
+    return program, [*(s.normal(2, 12, 64) for _ in range(3)), keep]
+
+
+def plain_attention(s):
+    """As it is trained: with gradients that fuse."""
+    mask = s.pick(None, np.tri(12, dtype=bool), np.tri(12, k=-1, dtype=bool))
+
+    def program(q, k, v):
+        scores = s.wide(jnp.einsum("hqd,hkd->hqk", q, k) * 0.125)
+        if mask is not None:
+            scores = jnp.where(mask, scores, s.pick(-1e4, jnp.finfo(scores.dtype).min))
+        return jax.nn.softmax(scores).astype(v.dtype) @ v
+
+    size = np.array(s.pick(1, 1, 4), s.dtype)
+    return program, [s.normal(2, 12, 64) * size, s.normal(2, 12, 64), s.normal(2, 12, 64)]
+
+
+def gated(s):
+    function = s.pick(jax.nn.silu, jax.nn.gelu, lambda x: x * (1 + lax.erf(x * 0.5**0.5)) / 2)
+    return lambda x: function(s.wide(x)).astype(x.dtype), [_tails(s)]
+
+
+def gradient_of(make, count=1):
+    """The backward pass at the first arguments. A change to it is a hand-written gradient."""
+
+    def formula(s):
+        function, arrays = make(s)
+
+        def program(cotangent, *arrays):
+            y, back = jax.vjp(lambda *xs: function(*xs, *arrays[count:]), *arrays[:count])
+            gradients = back(cotangent[: y.size].reshape(y.shape).astype(y.dtype))
+            return jnp.concatenate([x.ravel() for x in gradients])
+
+        cotangent = s.values.standard_normal(4096) * s.pick(1, 1, 1e-4, 100)
+        return program, [cotangent.astype(s.pick(s.dtype, F32)), *arrays]
+
+    formula.__name__ = f"{make.__name__}_gradient"
+    return formula
+
+
 FORMULAS = [
     *(activation, activation, activation, gelu_with_its_tail, softmax, softmax, cross_entropy),
     *(norm, norm, attention, attention, attention, rope, rope, dense, quantized),
+    *(packed, pytorch_erf, pytorch_attention),
+    *map(gradient_of, (gated, activation, softmax, cross_entropy, rope)),
+    *(gradient_of(norm, 2), gradient_of(attention, 3), gradient_of(plain_attention, 3)),
 ]

@@ -1,5 +1,7 @@
 """What a program computes in float64, and how far its own roundings could move that."""
 
+import copy
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -27,6 +29,9 @@ def _wide(x):
 def _compute(step, operands):
     if step.name == "convert_element_type":
         return [operands[0].astype(F64 if is_float(step.dtype) else step.dtype)]
+    if step.name == "bitcast_convert_type":
+        bits = operands[0].astype(np.float32) if is_float(operands[0].dtype) else operands[0]
+        return [bits.view(step.dtype)]
     if step.name in _NUMPY and is_float(step.dtype):
         return [np.asarray(_NUMPY[step.name](*operands))]
     names = [name for name in ("preferred_element_type", "dtype") if name in step.params]
@@ -70,7 +75,8 @@ def rounded(steps, seed):
         if step.name in ("dot_general", "reduce_sum"):
             terms = np.sqrt(_compute(step, [x * x for x in operands])[0])
             walk = np.sqrt(max(operands[0].shape, default=1)) / 2 * _FLOAT32_EPSILON
-            error = error + (2 * epsilon + walk) * terms
+            # Terms of one sign make partial sums of the result's size, each of which is rounded.
+            error = error + (2 * epsilon + walk) * terms + walk / 4 * np.abs(y)
         if step.name == "convert_element_type":
             # An integer may be a zero point, which the kernel multiplies by its scale.
             is_exact = step.dtype.itemsize > 2 and is_float(operands[0].dtype)
@@ -81,7 +87,22 @@ def rounded(steps, seed):
         y = np.where(np.isfinite(moved.astype(F64)), moved, y.astype(step.dtype)).astype(F64)
         return np.where(np.abs(y) < 2.0**-126, y * (seed % 2), y)
 
-    return _run(steps, finish)
+    return _run(_with_tables_moved(steps, generator), finish)
+
+
+def _with_tables_moved(steps, generator):
+    """Rope computes a table of sines anew, to within a rounding of the array that it rotates."""
+    moved, arguments = copy.copy(steps), steps.values[: steps.arguments]
+    error = max(float(jnp.finfo(x.dtype).eps) for x in arguments if is_float(x.dtype)) / 4
+    moved.values = arguments + [
+        x + error * generator.uniform(-1, 1, x.shape) if _is_table(x) else x
+        for x in steps.values[steps.arguments :]
+    ]
+    return moved
+
+
+def _is_table(x):
+    return x is not None and x.ndim == 2 and is_float(x.dtype) and abs(x).max() <= 1
 
 
 def distance(a, b):

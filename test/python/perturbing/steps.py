@@ -37,7 +37,7 @@ class Steps:
     """Values are numbered. `values` holds the arguments and the constants, and None for others."""
 
     def __init__(self, closed, arrays):
-        self.steps, self.values = [], list(arrays)
+        self.steps, self.values, self.arguments = [], list(arrays), len(arrays)
         self.results = self._add(closed, range(len(arrays)))
 
     @classmethod

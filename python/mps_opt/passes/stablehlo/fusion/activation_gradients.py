@@ -20,6 +20,7 @@ from ....matching.algebra import both_orders, build_product, scaled
 from ....matching.contractions import ARITHMETIC, Contractions, is_near, significant
 from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, same
+from .activations import require_unmagnified
 from .formulas import inputs_of, operation
 
 _GATES = ("logistic", "mps.sigmoid", "tanh", "erf", "erfc")
@@ -34,6 +35,8 @@ class Derivative(NamedTuple):
     slope: Polynomial
     # How far the rounding of constants may move its coefficients.
     tolerance: float = 1e-9
+    # Whether it is accurate far below zero, where one by erf or tanh has an absolute error.
+    keeps_tail: bool = False
 
 
 @at_site
@@ -105,7 +108,8 @@ def _derivatives(site: Site, gate: Term, terms: list[Term]) -> Iterator[Derivati
             algebra = _algebra(site, source, gate, bell)
             twice = algebra.atom(gate) + _ONE * (name == "erf")
             density = algebra.atom(source) * algebra.atom(bell) * (2 * math.pi) ** -0.5
-            yield Derivative("erf", source, algebra, twice * 0.5 + density, 1.5 * tolerance)
+            slope = twice * 0.5 + density
+            yield Derivative("erf", source, algebra, slope, 1.5 * tolerance, name == "erfc")
 
 
 def _is_bell(site: Site, term: Term, u: Term) -> bool:
@@ -144,7 +148,7 @@ def _is_split_bell(site: Site, term: Term, exponential: Term, u: Term) -> bool:
 
 
 def _fuse(site: Site, derivative: Derivative) -> Tensor | None:
-    name, x, algebra, slope, tolerance = derivative
+    name, x, algebra, slope, tolerance, _ = derivative
     found = algebra.expand(site.term)
     if not (terms := significant(found)) or x.dtype not in FUSED_DTYPES:
         return None
@@ -160,6 +164,8 @@ def _fuse(site: Site, derivative: Derivative) -> Tensor | None:
     factors = algebra.as_product(monomial, number)
     if factors is None or not theirs[0] <= ours[0] or not is_near(found, g * slope, tolerance):
         return None
+    if derivative.keeps_tail:
+        require_unmagnified(site)
     cotangent = build_product(factors, site.dims, dtypes.F32) or hlo.constant(1, dtypes.F32)
     operands = x.tensor(site.dims, dtypes.F32), cotangent.broadcast_to(site.shape)
     if name == "silu":

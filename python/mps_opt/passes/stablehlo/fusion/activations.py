@@ -17,6 +17,7 @@ from ....matching.algebra import (
     Product,
     both_orders,
     build_product,
+    factors_at,
     is_value,
     product,
     scaled,
@@ -29,8 +30,11 @@ from .formulas import Formula, identify, inputs_of
 
 # How many ops after a GELU are searched for one that magnifies its tail.
 _MAX_READERS = 16
+# Of a product that holds an activation. A longer one has a part that does.
+_MAX_FACTORS = 12
 _KEEP_SMALL_VALUES = MOVES | {
     "abs",
+    "concatenate",
     "convert",
     "divide",
     "maximum",
@@ -60,15 +64,20 @@ def gelu(site: Site) -> Tensor | None:
     # MLX adds 1 to erf or tanh, so it loses the tail that a product with erfc or a sigmoid keeps.
     costly = found.formula.costly
     keeps_tail = all(term.name not in ("erf", "tanh") for term in costly)
-    require(
-        not (keeps_tail and _is_magnified(site.op.result)),
-        "what follows magnifies its tail, which MLX's GELU rounds to zero",
-    )
+    if keeps_tail:
+        require_unmagnified(site)
     return _fuse(
         site,
         found,
         lambda x: mps.gelu(x, approximate=found.name == "gelu_tanh"),
         *([dtypes.F32] if keeps_tail else [term.dtype for term in costly]),
+    )
+
+
+def require_unmagnified(site: Site) -> None:
+    require(
+        not _is_magnified(site.op.result),
+        "what follows magnifies its tail, which MLX's GELU rounds to zero",
     )
 
 
@@ -155,23 +164,32 @@ def _same_pair(pair: Sequence[Term] | None, binary: Term) -> bool:
 
 @once_per_site
 def _activation_at(site: Site) -> Activation | None:
-    if (found := _activation(site.term)) is None:
+    if (found := _activation(site.term, factors_at(site))) is None:
         return None
     return None if waits_for_operand(site, found.others, _is(found.name)) else found
 
 
 def _is(name: str) -> Callable[[Term], bool]:
-    return lambda term: (found := _activation(term)) is not None and found.name == name
+    return lambda term: (
+        (found := _activation(term, product(term))) is not None and found.name == name
+    )
 
 
-def _activation(term: Term) -> Activation | None:
-    matches = []
-    for factor, _ in product(term).factors:
-        for x in inputs_of(factor):
+def _activation(term: Term, factors: Product[Term]) -> Activation | None:
+    if len(factors.factors) > _MAX_FACTORS:
+        return None
+    matches, tried = [], list[Term]()
+    for factor, power in factors.factors:
+        for x in inputs_of(factor) if abs(power) == 1 else ():
+            if any(same(x, earlier, depth=0) for earlier in tried):
+                continue
+            tried.append(x)
             formula = Formula(x)
             others = formula.product(product(term, keep=is_value(x)))
             if name := identify(tuple(formula.steps)):
                 matches.append(Activation(name, formula, others))
+                if not others.factors:
+                    return matches[-1]
     # x * sigmoid(x) is a silu, rather than a sigmoid with another factor.
     return min(matches, key=lambda match: len(match.others.factors), default=None)
 

@@ -1,13 +1,17 @@
 """Fuses cross entropy with integer labels."""
 
 import math
+from collections.abc import Sequence
+
+import numpy as np
 
 from ....dialects import hlo, mps
 from ....dialects.access import attributes_of, group_operands
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr
-from ....matching.axes import Axis, leaves
+from ....matching.algebra import total
+from ....matching.axes import Axis, Layout, leaves
 from ....matching.reductions import Reduction
 from ....matching.view import Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
@@ -51,15 +55,39 @@ def cross_entropy(site: Site) -> Tensor | None:
     labels = Term(indices[0].value, own).tensor(site.dims)
     if options["wrapped_axes"]:
         labels = hlo.select(hlo.compare(labels, "LT", 0), labels + table.shape[axis], labels)
-    x = logits.tensor([*site.dims, classes], promote(site.dtype, logits.dtype))
-    if parts[0] is None:
-        # The kernel subtracts from the logsumexp, where a large maximum has rounded the rest away.
-        x -= hlo.reduce("maximum", x, [x.ndim - 1], -math.inf, keepdims=True)
+    layout, dtype = [*site.dims, classes], promote(site.dtype, logits.dtype)
+    x = levelled(logits, layout, dtype) if parts[0] is None else logits.tensor(layout, dtype)
     loss = mps.cross_entropy(x, labels)
     if outside is not None:
         inside = hlo.compare(labels, "GE", 0) & hlo.compare(labels, "LT", table.shape[axis])
         loss = hlo.select(inside, loss, outside.astype(loss.dtype))
     return site.result(loss, site.dims)
+
+
+def levelled(logits: Term, layout: Layout, dtype: np.dtype) -> Tensor:
+    """The logits for a kernel that stands for a softmax, less their maximum where that matters.
+
+    The kernels subtract from the logsumexp, in which a mask's fill has rounded all else away.
+    """
+    if _has_no_mask(logits, layout[-1]):
+        return logits.tensor(layout, dtype)
+    x = logits.tensor(layout, dtypes.F32)
+    return x - hlo.reduce("maximum", x, [x.ndim - 1], -math.inf, keepdims=True)
+
+
+def _has_no_mask(logits: Term, classes: Sequence[Axis]) -> bool:
+    """A model's last product, with a bias or a soft cap, is rounded as much as its logsumexp."""
+
+    def is_product(term: Term) -> bool:
+        if term.name != "mps.addmm":
+            return term.name in ("dot_general", "mps.quantized_matmul", "tanh")
+        bias = Tensor(term.op.operands[0])
+        return math.prod(bias.shape[:-1]) == 1 and leaves(term.dims[-1]) == leaves(classes)
+
+    whole = total(logits)
+    others = [term for term, _ in whole.summands if not is_product(term)]
+    is_biased = all(term.varies_only_along(classes) for term in others)
+    return is_biased and len(others) < len(whole.summands) and not whole.constant
 
 
 def _past_unit_gathers(term: Term) -> Term:

@@ -233,7 +233,7 @@ def _fit(data: bytes, width: int, precision: float) -> tuple[int, np.ndarray, fl
             # some distant start and nearby frequency would explain any phase.
             rounded = angles - angles[0] if frequencies is measured else angles
             error = np.hypot(cos / amplitude - np.cos(angles), sin / amplitude - np.sin(angles))
-            if (error <= 2 * precision + 4e-7 * np.abs(rounded)).all():
+            if (error <= precision + _EPSILON + 4e-7 * np.abs(rounded)).all():
                 noise = np.abs(np.diff(phase, 2, axis=0)).max(initial=0) / 2
                 return first, frequencies, amplitude, float(noise)
     return None

@@ -17,6 +17,7 @@ from ....matching.contractions import ARITHMETIC, Contractions, Terms, significa
 from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import Site, Term, at_site, promote
 from .labels import Labels, gathered_labels, one_hot_labels, scattered_labels
+from .losses import levelled
 from .score_flow import Exponentials, exponentials_behind
 
 _DEPTH = 4
@@ -95,10 +96,8 @@ def _fuse_cross_entropy(
     if not keeps_row:
         inside = hlo.elementwise("clamp", 0, chosen, count - 1)
         chosen, g = inside, hlo.select(hlo.compare(inside, "EQ", chosen), g, 0)
-    dtype = promote(core.logits.dtype, _read_as(site))
-    return site.result(
-        mps.cross_entropy_gradient(core.logits.tensor(layout, dtype), chosen, g), layout
-    )
+    x = levelled(core.logits, layout, promote(core.logits.dtype, _read_as(site)))
+    return site.result(mps.cross_entropy_gradient(x, chosen, g), layout)
 
 
 def _read_as(site: Site) -> np.dtype:
@@ -123,7 +122,7 @@ def picked_log_probability(site: Site) -> Tensor | None:
     if len(users(table.value)) > 1 or not set(site.axes) <= set(logits.axes):
         return None
     chosen, count = labels.tensor(site.dims, extent(classes)), extent(classes)
-    x = logits.tensor([*site.dims, classes], promote(site.dtype, logits.dtype))
+    x = levelled(logits, [*site.dims, classes], promote(site.dtype, logits.dtype))
     inside = hlo.elementwise("clamp", 0, chosen, count - 1)
     picked = -mps.cross_entropy(x, inside).astype(site.dtype)
     if labels.updates is None:
