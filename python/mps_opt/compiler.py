@@ -2,10 +2,11 @@
 
 import contextlib
 import functools
+import gc
 import itertools
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any, Literal, NamedTuple
 
 from jaxlib.mlir import ir
@@ -171,7 +172,7 @@ def run_pipeline(
         options = options._replace(optimize=False)
     if has_dynamic_shapes(module):  # XLA would need them fixed.
         options = options._replace(placement="mlx")
-    with compiler_lock, showing_progress(module, report):
+    with compiler_lock, showing_progress(module, report), _collecting_rarely():
         # Stored IR may carry marks, but only the caller can say that it will bind those arguments.
         if fixed is not None or (after is None and until == "printable"):
             fix_arguments(module, fixed or FixedArguments())
@@ -188,6 +189,17 @@ def run_pipeline(
             run = functools.partial(_run_steps, list(group), module, options, report)
             if not (folds and rewrite_folded(module, report, run)):
                 run(fold=folds)  # Fusion alone asks less of a layer's edges.
+
+
+@contextlib.contextmanager
+def _collecting_rarely() -> Iterator[None]:
+    """A pass's graphs would outlive enough collections to set off full ones, of 0.1 s each."""
+    young, *older = gc.get_threshold()
+    gc.set_threshold(young and max(young, 50_000), *older)
+    try:
+        yield
+    finally:
+        gc.set_threshold(young, *older)
 
 
 def _run_steps(
@@ -237,7 +249,7 @@ def _kernel_remarks(module: ir.Module, options: Options) -> list[Remark]:
 
 def translate(module: ir.Module, options: Options, fixed: FixedArguments | None = None) -> Program:
     """Runs every pass on a loaded module, and prints it."""
-    with compiler_lock:
+    with compiler_lock, _collecting_rarely():
         if lowered_target(module) is None:
             with working_on(module):
                 select_entry(module)

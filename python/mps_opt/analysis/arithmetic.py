@@ -77,7 +77,7 @@ def _round_away(x: np.ndarray) -> np.ndarray:
     return np.where(np.abs(x - whole) >= 0.5, whole + np.sign(x), whole)
 
 
-COMPARISONS = {
+COMPARISONS: dict[str, Callable[..., np.ndarray]] = {
     "EQ": np.equal,
     "NE": np.not_equal,
     "LT": np.less,

@@ -22,7 +22,7 @@ from ..ir import dtypes
 from ..ir.moves import LAYOUT_OPS
 from ..ir.ops import attr, producer
 from ..ir.types import Shape, type_of
-from ..rewrite.driver import Replacement, Viewing, require
+from ..rewrite.driver import Replacement, Viewing, failures_cache, require
 from .axes import Axis, Dim, Layout, arrange, flatten, identify, leaves, new_dims, regroup, without
 
 T = TypeVar("T")
@@ -44,6 +44,7 @@ ELEMENTWISE = frozenset(
 # Of how many ops a scalar may be made. The simplifier has folded nearly all of them.
 _SCALAR_REACH = 8
 _UNKNOWN: Any = object()
+_not_numbers: dict[ir.Value, None] = failures_cache()
 
 
 def promote(*types: np.dtype) -> np.dtype:
@@ -175,8 +176,12 @@ class Term:
         if dtypes.kind(self.dtype) == "complex":
             return None
         number = self._splat()
-        if number is None and self.name != "constant":
-            known = evaluate(self.value, 64, reach=_SCALAR_REACH)
+        if self.name != "constant" and self.value not in _not_numbers:
+            known = None
+            if _not_numbers.keys().isdisjoint(self.op.operands):
+                known = evaluate(self.value, 64, reach=_SCALAR_REACH)
+            if known is None:
+                _not_numbers[self.value] = None
             number = None if known is None or known.size != 1 else known.flat[0]
         if number is None:
             return None

@@ -12,7 +12,7 @@ from ..dialects.access import SPECS
 from ..ir.bindings import rewrite
 from ..ir.ops import is_unused, name_of
 from ..ir.sizes import SymbolicSizeError
-from ..ir.types import NotAStaticTensorError, Typed, type_of
+from ..ir.types import NotAStaticTensorError, Typed, pass_cache, type_of
 from .near_misses import NearMisses
 from .report import Remark, Report
 
@@ -25,6 +25,23 @@ Producers = tuple[str, ...]
 # The driver sees new ops only on its next sweep. Stopping early leaves a correct module.
 _MAX_SWEEPS = 24
 _MPS_OPS = [name for name in SPECS if name.startswith("mps.")]
+
+
+_failures: list[dict[Any, Any]] = []
+
+
+def failures_cache() -> dict[Any, Any]:
+    """For values at which a search has failed. It is emptied by each rewrite.
+
+    It must hold nothing else: MLIR folds ops unseen, and a new value may take an old one's place.
+    """
+    _failures.append(pass_cache())
+    return _failures[-1]
+
+
+def _forget_failures() -> None:
+    for cache in _failures:
+        cache.clear()
 
 
 class Decline(Exception):
@@ -88,6 +105,7 @@ def apply_patterns(
         erasable = root in SPECS and SPECS[root].pure
         screened = _Screened(candidates, root)
         pattern_set.add(root, functools.partial(_visit, screened, erasable, report, misses))
+    _forget_failures()
     config = rewrite.GreedyRewriteConfig()
     config.max_iterations = sweeps
     config.use_top_down_traversal = top_down
@@ -113,7 +131,9 @@ class _Screened(dict[Producers, list[Pattern]]):
             (p, p.narrow(self.root, producers) if p.narrow else p.function) for p in self.candidates
         ]
         found = self[producers] = [
-            p._replace(function=function) for p, function in left if function
+            p if function is p.function else p._replace(function=function)
+            for p, function in left
+            if function
         ]
         return found
 
@@ -142,6 +162,7 @@ def _visit(
                 if replacement is not None:
                     _replace(op, replacement, pattern, rewriter, report)
                     misses.clear()
+                    _forget_failures()
                     return False
             except (Decline, SymbolicSizeError) as reason:
                 if report.explain:

@@ -25,6 +25,7 @@ from .groups import Group, groups_of
 from .policy import kernel_policy
 from .program import Program, program_of
 from .schedule import effort, schedule
+from .texts import print_ahead
 
 # A GPU stops a kernel that runs for many seconds.
 _MOST_SECONDS_IN_A_ROW = 1.0
@@ -134,6 +135,7 @@ class _Former:
             function.erase()
             raise
         name = function.attributes["sym_name"] = ir.StringAttr.get(self._names.new_name("kernel"))
+        print_ahead(function, candidate.lanes, program, self._target, plain)
         attributes = {key: TO_ATTRIBUTE["int"](min(n, 1 << 62)) for key, n in figures.items()}
         attributes |= {"function": name, "lanes": TO_ATTRIBUTE["int_lists"](candidate.lanes)}
         if plain.open_loops:

@@ -3,6 +3,7 @@
 import functools
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -12,12 +13,21 @@ from ....analysis.arithmetic import COMPARISONS, COMPOSITE, ELEMENTWISE
 from ....ir import dtypes
 from ....ir.ops import enum_attr
 from ....matching.algebra import Product
+from ....matching.axes import leaves
 from ....matching.view import FUSED_DTYPES, Term, same
+from ....rewrite.driver import failures_cache
 from .approximations import approximates_erfc
 from .identities import PROVABLE, TRANSCENDENTAL, Steps, activation_of
 
 _MAX_OPS = 48
+# No spelling of an activation has more steps, more after its last transcendental function, or more
+# values that wait to be read at one time.
+_MAX_STEPS, _MAX_OUTER, _MAX_LIVE = 24, 8, 5
+# Far from where two activations meet, or one of them cancels.
+_PROBES = np.array([1.3, -0.7])
 _ORDERINGS = ("LT", "LE", "GT", "GE")
+# No activation applies a transcendental function to the result of one of these.
+_NEVER_INNER = TRANSCENDENTAL | {"log", "log_plus_one"}
 _FUNCTIONS = ELEMENTWISE | COMPOSITE | COMPARISONS
 _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "gelu_erf": lambda x: x * COMPOSITE["erfc"](-x / math.sqrt(2)) / 2,
@@ -26,6 +36,8 @@ _ACTIVATIONS: dict[str, Callable[[np.ndarray], np.ndarray]] = {
     "silu": lambda x: x * ELEMENTWISE["logistic"](x),
     "softplus": lambda x: np.logaddexp(x, 0),
 }
+_AT_THE_PROBES = np.array([function(_PROBES) for function in _ACTIVATIONS.values()])
+_without_inputs: dict[ir.Value, None] = failures_cache()
 
 
 def _is_step(term: Term) -> bool:
@@ -54,23 +66,36 @@ def operation(term: Term) -> tuple[str, list[Term]]:
     return term.name, term.args
 
 
-def inputs_of(term: Term) -> Iterator[Term]:
+def inputs_of(term: Term) -> list[Term]:
     """Each tensor that `term` is a transcendental function of, the nearest first."""
-    frontier: dict[ir.Value, Term] = {term.value: term}
-    transcendental = False
-    for _ in range(_MAX_OPS):
-        steps = [each for each in frontier.values() if _is_step(each)]
-        if not steps or len(frontier) - len(steps) > 1:
-            return
-        latest = functools.reduce(_later, steps)
+    if not _is_step(term) or term.value in _without_inputs:
+        return []
+    # With split axes, a reshape may have stopped a search that would succeed from elsewhere.
+    is_general = all(len(leaves(dim)) <= 1 for dim in term.dims)
+    if not (found := list(_inputs_of(term))) and is_general:
+        _without_inputs[term.value] = None
+    return found
+
+
+def _inputs_of(term: Term) -> Iterator[Term]:
+    # What is yet to be followed, what cannot be, and all that a transcendental function reads.
+    steps, ends, inner = {term.value: term}, dict[ir.Value, Term](), set[ir.Value]()
+    for count in range(_MAX_STEPS):
+        latest = functools.reduce(_later, steps.values())
         name, args = operation(latest)
-        if transcendental and len(frontier) == 1 and name in TRANSCENDENTAL:
-            return  # No activation applies one of these functions to another.
-        del frontier[latest.value]
-        transcendental |= name in TRANSCENDENTAL
-        frontier.update((arg.value, arg) for arg in args if arg.scalar is None)
-        if transcendental and len(frontier) == 1:
-            yield from frontier.values()
+        is_inner = latest.value in inner
+        if is_inner and name in _NEVER_INNER:
+            return
+        del steps[latest.value]
+        for arg in args:
+            if arg.scalar is None:
+                (steps if _is_step(arg) else ends)[arg.value] = arg
+                if is_inner or name in TRANSCENDENTAL:
+                    inner.add(arg.value)
+        if inner and len(steps) + len(ends) == 1:
+            yield from (steps | ends).values()
+        if not 0 < len(steps) <= _MAX_LIVE or len(ends) > 1 or (count > _MAX_OUTER and not inner):
+            return
 
 
 def _later(a: Term, b: Term) -> Term:
@@ -149,8 +174,22 @@ class Formula:
 @functools.lru_cache(maxsize=1024)
 def identify(steps: Steps) -> str | None:
     """The activation that the steps compute, if they compute one."""
-    name = activation_of(steps)
+    name = activation_of(steps) if _is_nominated(steps) else None
     return name if name and _agrees_at_the_edges(steps, _ACTIVATIONS[name]) else None
+
+
+def _is_nominated(steps: Steps) -> bool:
+    """Two samples spare nearly every other formula the proof."""
+    known: list[Any] = [_PROBES]
+    with np.errstate(all="ignore"):
+        for name, *operands in steps[1:]:
+            is_constant = name == "constant"
+            known.append(
+                np.full(2, operands[0])
+                if is_constant
+                else _FUNCTIONS[name](*[known[i] for i in operands])
+            )
+        return bool((np.abs(known[-1] - _AT_THE_PROBES) < 0.02).all(1).any())
 
 
 def _agrees_at_the_edges(steps: Steps, function: Callable[[np.ndarray], np.ndarray]) -> bool:
