@@ -1,7 +1,7 @@
 """Runs JAX's own test files on the mlx platform, and groups the failures by cause.
 
     python plugin/run_jax_tests.py ~/src/jax lax_test.py random_test.py -k float32
-    python plugin/run_jax_tests.py ~/src/jax --one-in 5 --placement mlx
+    python plugin/run_jax_tests.py ~/src/jax --one-in 5 --placement mlx --keep results
 
 The checkout supplies only the tests: it should be at the tag of the installed jax. Each file runs
 in a process of its own. A test that kills or hangs it counts as failed, and the rest go on.
@@ -11,26 +11,37 @@ A test that fails is tried on the CPU backend too, and is left out of the rate i
 import argparse
 import collections
 import faulthandler
+import gc
 import json
+import multiprocessing
 import os
 import re
-import subprocess
 import sys
 import tempfile
+import time
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import pytest
 
 DIED = "the process crashed or timed out"
+NOT_ON_CPU = "not on the CPU"
+
+# Imported once, in the process from which the others are forked. None of them starts a backend.
+PRELOADED = [
+    *("absl.testing.parameterized", "hypothesis", "pytest", "scipy.signal", "scipy.stats"),
+    *("jax.scipy.stats", "mps_opt.compiler"),
+]
 
 
 class Result(NamedTuple):
     test: str
-    outcome: str  # passed, failed, skipped, or "not on the CPU" if that backend does not pass it
+    outcome: str  # passed, failed, skipped, or NOT_ON_CPU if that backend does not pass it
     cause: str = ""
+    cpu_seconds: float = 0.0
 
 
 def cause_of(message: str) -> str:
@@ -48,41 +59,68 @@ def read_journal(journal: Path) -> dict[str, Result]:
     return {result.test: result for result in results}
 
 
-class Recorder:
-    """A pytest plugin that keeps a journal, and leaves out the tests that are already in it."""
+def append(file: Path, results: Iterable[Result]) -> None:
+    with file.open("a") as stream:
+        stream.writelines(json.dumps(result) + "\n" for result in results)
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.journal, self.timeout = options.journal, options.timeout
-        self.one_in, self.seed = options.one_in, options.seed
-        self.only = json.loads(options.only.read_text()) if options.only else None
-        self.stderr = os.dup(2)  # Before pytest captures it.
 
-    def write(self, result: Result) -> None:
-        with self.journal.open("a") as stream:
-            print(json.dumps(result), file=stream)
+class Run(NamedTuple):
+    """One file on one platform."""
 
-    def pytest_collectreport(self, report: Any) -> None:
-        if report.failed:
-            error = str(report.longrepr).splitlines()[-1].removeprefix("E ")
-            self.write(Result(report.nodeid, "failed", f"not collected: {cause_of(error)}"))
+    file: Path
+    platform: str
+    options: argparse.Namespace
+    # In place of the sample.
+    only: Collection[str] | None = None
 
-    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
-        done = read_journal(self.journal)
-        items[:] = [item for item in items if item.nodeid not in done and self.wants(item.nodeid)]
+    @property
+    def journal(self) -> Path:
+        options = self.options
+        folder = "cpu" if self.platform == "cpu" else f"{self.platform}-{options.placement}"
+        name = os.path.relpath(self.file, options.checkout / "tests") + options.k
+        return options.keep / folder / quote(name, safe="")
+
+    def beside_journal(self, suffix: str) -> Path:
+        return Path(f"{self.journal}.{suffix}")
 
     def wants(self, test: str) -> bool:
         if self.only is not None:
             return test in self.only
-        return zlib.crc32(f"{test} {self.seed}".encode()) % self.one_in == 0
+        number = zlib.crc32(f"{test} {self.options.seed}".encode())
+        return number % self.options.one_in == 0 or "::" not in test
+
+    def results(self) -> list[Result]:
+        return [x for x in read_journal(self.journal).values() if self.wants(x.test)]
+
+
+class Recorder:
+    """A pytest plugin that keeps a journal, and leaves out the tests that are already in it."""
+
+    def __init__(self, run: Run) -> None:
+        self.run = run
+        self.stderr = os.dup(2)  # Before pytest captures it.
+
+    def pytest_collectreport(self, report: Any) -> None:
+        if report.failed:
+            error = str(report.longrepr).splitlines()[-1].removeprefix("E ")
+            cause = f"not collected: {cause_of(error)}"
+            append(self.run.journal, [Result(report.nodeid, "failed", cause)])
+
+    def pytest_collection_modifyitems(self, items: list[Any]) -> None:
+        done = read_journal(self.run.journal)
+        items[:] = [x for x in items if x.nodeid not in done and self.run.wants(x.nodeid)]
+        gc.freeze()  # Or each collection of garbage would walk every test.
+        gc.enable()
 
     @pytest.hookimpl(wrapper=True)
     def pytest_runtest_protocol(self, item: Any) -> Iterator[None]:
-        self.write(Result(item.nodeid, "failed", DIED))
-        self.result = Result(item.nodeid, "passed")
-        faulthandler.dump_traceback_later(self.timeout, exit=True, file=self.stderr)
+        append(self.run.journal, [Result(item.nodeid, "failed", DIED)])
+        self.result, started = Result(item.nodeid, "passed"), time.process_time()
+        faulthandler.dump_traceback_later(self.run.options.timeout, exit=True, file=self.stderr)
         handled = yield
         faulthandler.cancel_dump_traceback_later()
-        self.write(self.result)
+        seconds = round(time.process_time() - started, 3)
+        append(self.run.journal, [self.result._replace(cpu_seconds=seconds)])
         return handled
 
     def pytest_runtest_logreport(self, report: Any) -> None:
@@ -94,53 +132,71 @@ class Recorder:
             self.result = Result(report.nodeid, "skipped")
 
 
-def run_in_this_process(file: Path, options: argparse.Namespace) -> None:
+def run_in_this_process(run: Run) -> None:
+    import jax
+
+    gc.disable()
+    with run.beside_journal("log").open("a") as log:
+        os.dup2(log.fileno(), 1)
+        os.dup2(log.fileno(), 2)
+    os.environ.update(JAX_PLATFORMS=run.platform, MPS_OPT_PLACEMENT=run.options.placement)
+    jax.config.update("jax_platforms", run.platform)
     # Without the checkout's configuration, whose conftest would put its jax on the path.
-    isolated = ["--noconftest", "-c", os.devnull, f"--rootdir={file.parent}"]
-    quiet = ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--tb=line", "--assert=plain"]
-    recorder = Recorder(options)
-    pytest.main([str(file), "-k", options.k, *isolated, *quiet], plugins=[recorder])
+    isolated = ["--noconftest", "-c", os.devnull, f"--rootdir={run.file.parent}"]
+    quiet = ["-p", "no:cacheprovider", "-p", "no:faulthandler", "--tb=short", "--assert=plain"]
+    pytest.main([str(run.file), "-k", run.options.k, *isolated, *quiet], plugins=[Recorder(run)])
+
+
+def complete(run: Run) -> list[Result]:
+    """Runs the tests that have no result yet."""
+    run.journal.parent.mkdir(parents=True, exist_ok=True)
+    run.journal.touch()
+    finished = run.beside_journal(f"has-one-in-{run.options.one_in}-seed-{run.options.seed}")
+    if run.only is None and run.options.retry and _forget_failures(run):
+        finished.unlink(missing_ok=True)
+    results = run.results()
+    if finished.exists() if run.only is None else len(results) == len(run.only):
+        return results
+    while _exit_code(run):
+        earlier, results = results, run.results()
+        if results == earlier:  # It died outside any test, and would again.
+            return [*results, Result(run.file.name, "failed", DIED)]
+    if run.only is None:
+        finished.touch()
+    return run.results()
+
+
+def _forget_failures(run: Run) -> bool:
+    results = read_journal(run.journal).values()
+    kept = [x for x in results if x.outcome != "failed" or not run.wants(x.test)]
+    run.journal.write_text("")
+    append(run.journal, kept)
+    return len(kept) < len(results)
+
+
+def _exit_code(run: Run) -> int | None:
+    context = multiprocessing.get_context("forkserver")
+    process = context.Process(target=run_in_this_process, args=[run])
+    process.start()
+    process.join()
+    return process.exitcode
 
 
 def run_file(file: Path, options: argparse.Namespace) -> list[Result]:
-    results = run_on(options.platform, file, options)
-    failed = [result.test for result in results if result.outcome == "failed"]
-    if options.platform == "cpu" or not failed:
+    results = complete(Run(file, options.platform, options))
+    if options.platform == "cpu":
         return results
-    baseline = run_on("cpu", file, options, failed)
-    excused = {result.test for result in baseline if result.outcome != "passed"}
-    return [Result(x.test, "not on the CPU") if x.test in excused else x for x in results]
-
-
-def run_on(
-    platform: str, file: Path, options: argparse.Namespace, only: list[str] | None = None
-) -> list[Result]:
-    with tempfile.TemporaryDirectory() as folder:
-        journal, chosen = Path(folder, "journal"), Path(folder, "chosen")
-        journal.touch()
-        command = [sys.executable, "-P", __file__, str(options.checkout), str(file)]
-        command += [f"-k={options.k}", f"--timeout={options.timeout}", f"--journal={journal}"]
-        command += [f"--one-in={options.one_in}", f"--seed={options.seed}"]
-        if only is not None:
-            chosen.write_text(json.dumps(only))
-            command.append(f"--only={chosen}")
-        environment = os.environ | {
-            "JAX_PLATFORMS": platform,
-            "MPS_OPT_PLACEMENT": options.placement,
-        }
-        results: dict[str, Result] = {}
-        while subprocess.run(command, env=environment, capture_output=True).returncode:
-            earlier, results = results, read_journal(journal)
-            if results == earlier:  # It died outside any test, and would again.
-                return [*results.values(), Result(file.name, "failed", DIED)]
-        return list(read_journal(journal).values())
+    doubtful = {x.test for x in results if x.outcome == "failed" or options.all_on_cpu}
+    baseline = complete(Run(file, "cpu", options, doubtful))
+    excused = {x.test for x in baseline if x.outcome != "passed"}
+    return [x._replace(outcome=NOT_ON_CPU) if x.test in excused else x for x in results]
 
 
 def tally(results: list[Result]) -> str:
     count = collections.Counter(result.outcome for result in results)
     ran = count["passed"] + count["failed"]
-    rate = f" ({count['passed'] / ran:.1%})" if ran else ""
-    excused = f", {count['not on the CPU']} not passed by the CPU" * ("not on the CPU" in count)
+    rate = f" ({count['passed'] / ran:.2%})" if ran else ""
+    excused = f", {count[NOT_ON_CPU]} not passed by the CPU" * (NOT_ON_CPU in count)
     return f"{count['passed']} of {ran} passed{rate}, {count['skipped']} skipped{excused}"
 
 
@@ -165,9 +221,10 @@ def main() -> int:
     parser.add_argument("--placement", default="auto", choices=["auto", "mlx"])
     parser.add_argument("--one-in", type=int, default=1, metavar="N", help="run a sample")
     parser.add_argument("--seed", type=int, default=0, help="which sample")
+    parser.add_argument("--all-on-cpu", action="store_true", help="not only the tests that fail")
     parser.add_argument("--results", type=Path, help="a file to add each result to, as JSON")
-    parser.add_argument("--only", type=Path, help=argparse.SUPPRESS)
-    parser.add_argument("--journal", type=Path, help=argparse.SUPPRESS)
+    parser.add_argument("--keep", type=Path, help="a folder for logs, from which a run resumes")
+    parser.add_argument("--retry", action="store_true", help="with --keep, run failed tests again")
     options = parser.parse_args()
 
     if options.one_in < 1:
@@ -178,17 +235,16 @@ def main() -> int:
         parser.error(f"{folder} has no test files")
     if missing := [str(file) for file in files if not file.is_file()]:
         parser.error(f"no such file: {', '.join(missing)}")
-    if options.journal:
-        run_in_this_process(files[0], options)
-        return 0
 
+    multiprocessing.set_forkserver_preload(PRELOADED)
     results: list[Result] = []
-    for file in files:
-        results += (of_file := run_file(file, options))
-        print(f"{file.name}: {tally(of_file)}", flush=True)
-        if options.results:
-            with options.results.open("a") as stream:
-                stream.writelines(json.dumps(result) + "\n" for result in of_file)
+    with tempfile.TemporaryDirectory() as scratch:
+        options.checkout, options.keep = folder.parent, (options.keep or Path(scratch)).resolve()
+        for file in files:
+            results += (of_file := run_file(file, options))
+            print(f"{file.name}: {tally(of_file)}", flush=True)
+            if options.results:
+                append(options.results, of_file)
     print(f"\nIn all: {tally(results)}")
     print_causes(results)
     return any(result.outcome == "failed" for result in results)
