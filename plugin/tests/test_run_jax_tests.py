@@ -34,12 +34,16 @@ def test_failures_are_counted_and_grouped(tmp_path):
     (tmp_path / "tests/broken_test.py").write_text(
         "import os\nif os.environ['JAX_PLATFORMS'] == 'mlx': import not_installed"
     )
-    done = run(tmp_path, "--timeout=2")
+    done = run(tmp_path, "--timeout=2", "--keep", tmp_path / "kept")
     assert done.returncode == 1
-    assert "mixed_test.py: 1 of 5 passed (20.0%), 1 skipped, 1 not passed by the CPU" in done.stdout
+    assert "mixed_test.py: 1 of 5 passed (20.00%), 1 skipped, 1 not passed by the" in done.stdout
     assert "2  the process crashed or timed out" in done.stdout
     assert "2  ValueError: no kernel of rank N" in done.stdout
     assert "1  not collected: ModuleNotFoundError" in done.stdout
+
+    # A second run reads the results of the first.
+    (tmp_path / "tests/mixed_test.py").write_text("")
+    assert run(tmp_path, "--keep", tmp_path / "kept").stdout == done.stdout
 
 
 def test_a_folder_that_is_no_checkout_is_refused(tmp_path):
