@@ -154,12 +154,14 @@ Analysis analyze(const Program& program) {
 
 std::optional<std::vector<Reference>> launch(const Program& program,
                                              const std::vector<const Reference*>& arguments,
-                                             bool are_computed,
+                                             bool are_computed, const std::vector<size_t>& unshared,
                                              const std::function<void()>& release_arguments) {
   auto build_graph = [&]() -> py::list {
     py::tuple arrays(arguments.size());
     for (size_t i = 0; i < arguments.size(); ++i) arrays[i] = py::handle(arguments[i]->get());
-    return py::handle(program.function.get())(arrays, are_computed);
+    py::tuple positions(unshared.size());
+    for (size_t i = 0; i < unshared.size(); ++i) positions[i] = unshared[i];
+    return py::handle(program.function.get())(arrays, are_computed, positions);
   };
   try {
     return interruptible([&] {

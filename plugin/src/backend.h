@@ -72,11 +72,12 @@ Program deserialize(std::string_view bytes);
 
 // Builds the graph of the results, calls `release_arguments`, and starts the computation. MLX
 // reuses the memory of any argument that has lost its last owner by then.
+// A program that waits while it builds the graph may empty the `unshared` arguments even sooner.
 // Results that are still pending are followed by a marker, which is computed once they all are.
 // Returns nothing if the user interrupts. The interrupt is raised again once JAX has returned.
 std::optional<std::vector<Reference>> launch(const Program& program,
                                              const std::vector<const Reference*>& arguments,
-                                             bool are_computed,
+                                             bool are_computed, const std::vector<size_t>& unshared,
                                              const std::function<void()>& release_arguments);
 
 // A brief wait costs less, but holds up other threads.

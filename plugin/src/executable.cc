@@ -62,13 +62,13 @@ struct Execute {
   Event** done;
 };
 
-std::vector<Buffer*> donated_buffers(const Execute& call) {
+std::vector<size_t> donated_positions(const Execute& call) {
   require_size(call.options->header, sizeof(ExecuteOptions));
   const abi::Span<int64_t> kept = call.options->not_to_donate;
-  std::vector<Buffer*> donated;
+  std::vector<size_t> donated;
   for (size_t index : call.executable->compiled->program.donated) {
     if (index < call.argument_count && std::find(kept.begin(), kept.end(), index) == kept.end()) {
-      donated.push_back(call.arguments[0][index]);
+      donated.push_back(index);
     }
   }
   return donated;
@@ -83,7 +83,7 @@ void execute(Execute& call) {
   }
   const Compiled& compiled = *call.executable->compiled;
   const std::vector<backend::Output>& outputs = compiled.program.outputs;
-  const std::vector<Buffer*> donated = donated_buffers(call);
+  const std::vector<size_t> donated = donated_positions(call);
 
   std::vector<std::shared_ptr<Array>> held;  // Another thread may delete a buffer meanwhile.
   std::vector<const Reference*> values;
@@ -94,8 +94,12 @@ void execute(Execute& call) {
       std::all_of(held.begin(), held.end(), [](const auto& array) { return array->finished(); });
   std::vector<std::weak_ptr<Array>> unconfirmed;
   if (!arguments_are_computed) unconfirmed.assign(held.begin(), held.end());
-  auto results = backend::launch(compiled.program, values, arguments_are_computed, [&] {
-    for (Buffer* buffer : donated) buffer->drop_array();
+  std::vector<size_t> unshared;
+  for (size_t index : donated) {
+    if (held[index].use_count() == 2) unshared.push_back(index);  // Its buffer, and this call.
+  }
+  auto results = backend::launch(compiled.program, values, arguments_are_computed, unshared, [&] {
+    for (size_t index : donated) call.arguments[0][index]->drop_array();
     held.clear();
   });
   const bool is_pending = !results || results->size() != outputs.size();

@@ -190,6 +190,34 @@ def test_a_donated_array_is_deleted_and_its_memory_reused():
     np.testing.assert_array_equal(result, 2)
 
 
+def through_layers(cache, x):
+    def layer(x, keys):
+        keys = lax.dynamic_update_slice(keys, x, (0, x.argmax(), 0))
+        return jax.nn.softmax(x @ keys.mT / 8) @ keys, keys
+
+    return lax.scan(layer, x, cache)[::-1]
+
+
+@pytest.mark.parametrize("has_a_copy", [False, True])
+def test_a_donated_stack_of_caches_is_updated_in_place_unless_a_copy_shares_it(has_a_copy):
+    import mlx.core as mx
+
+    rng = np.random.default_rng(0)
+    stack, x = (rng.standard_normal(s, np.float32) for s in [(16, 2, 256, 32), (2, 1, 32)])
+    with jax.default_device(jax.devices("cpu")[0]):
+        expected = jax.device_get(jax.jit(through_layers)(stack, x))
+    cache = jax.device_put(stack)
+    copy = jax.device_put(cache, may_alias=False) if has_a_copy else stack
+    before = bytes_in_use()
+    mx.reset_peak_memory()
+    results = jax.block_until_ready(jax.jit(through_layers, donate_argnums=0)(cache, x))
+    assert (mx.get_peak_memory() - before > stack.nbytes / 2) == has_a_copy
+    assert cache.is_deleted()
+    np.testing.assert_array_equal(copy, stack)
+    for got, want in zip(results, expected, strict=True):
+        np.testing.assert_allclose(got, want, rtol=1e-4, atol=1e-4)
+
+
 def test_an_array_that_was_waited_for_can_still_give_up_its_memory():
     step = jax.jit(lambda x: x + 1, donate_argnums=0)
     states = [step(jax.device_put(np.ones(MEGABYTE, np.float32))).block_until_ready()]

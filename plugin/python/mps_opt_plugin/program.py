@@ -4,7 +4,7 @@ import itertools
 import re
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -20,7 +20,7 @@ from mps_opt.ir.types import from_mlir
 from mps_opt.passes.manager import run_pass
 from mps_opt.reading.reader import Buffer
 from mps_opt.rewrite.report import Report
-from mps_opt.runtime import watching
+from mps_opt.runtime import donation, watching
 from mps_opt.runtime.executable import Executable, Host, Origin
 from mps_opt.runtime.processes import world
 
@@ -34,8 +34,8 @@ from .views import detached, results_that_may_be_slices
 _SERIALIZED = b"mps-opt executable 1"
 _HEADER = re.compile(_SERIALIZED + rb"(?: on (\d+(?:,\d+)+))?\n")
 
-# What the emitter prints for branches, long loops and callbacks.
-_EVALUATING_CALLS = (".item()", "mx.async_eval(", "_host_callback(", "_host[")
+# What the emitter prints for branches, long loops, callbacks and updates in place.
+_EVALUATING_CALLS = (".item()", "mx.async_eval(", "_host_callback(", "_host[", "_wait(")
 
 # Making an MLIR context is a third of the time that one eager op takes to compile, so small modules
 # share one. It is replaced now and then, because a context never frees its types and constants.
@@ -62,9 +62,6 @@ class Output(NamedTuple):
 class Program:
     def __init__(self, serialized: bytes, partitioning: Partitioning) -> None:
         self.module, self.partitioning = serialized, partitioning
-        self._options = Options(
-            placement=settings.placement(None, "auto"), ranks=partitioning.label
-        )
         started, watcher = time.perf_counter(), watching.current
         with compiler_lock:
             context = next(_contexts) if len(serialized) < _SMALL_MODULE_BYTES else None
@@ -80,6 +77,12 @@ class Program:
             self._slices = results_that_may_be_slices(main)
             arguments = watcher and _in_words(main)
             self._host = Host(callbacks_of(module))
+            self._options = Options(
+                placement=settings.placement(None, "auto"),
+                # A call whose callback raises donates nothing, so it must not write early.
+                donated=() if self._host.callbacks else _flags(self.donated, main),
+                ranks=partitioning.label,
+            )
             artifact = compile_artifact(buffer, self._options, loaded=module)
         if not isinstance(artifact, Artifact):
             raise UnsupportedError(f"{self.name} has dynamic shapes")
@@ -110,23 +113,25 @@ class Program:
     def analysis(self) -> Analysis:
         return analyze(self.module, self._options, self._artifact, self.donated)
 
-    def run(self, arrays: tuple[mx.array, ...], are_computed: bool) -> list[mx.array]:
-        """The lazy results."""
+    def run(
+        self, arrays: tuple[mx.array, ...], are_computed: bool, unshared: Sequence[int] = ()
+    ) -> list[mx.array]:
+        """The lazy results. `unshared` are the donated arguments that nothing else holds."""
         if self._is_joint:  # It is not profiled, since extra runs would need the others too.
             if not are_computed:
                 evaluation.wait(*arrays)
             with _collectives_turn:
-                return evaluation.Joint(self._build_graph(arrays), world().last)
+                return evaluation.Joint(self._build_graph(arrays, unshared), world().last)
         if watching.current is not None and (watched := self._run_watched(arrays)) is not None:
             return watched
         if self._evaluates:
             # It may run for ever, or call back into JAX, so it cannot keep its turn.
             if not are_computed:
                 evaluation.wait(*arrays)
-            results = self._build_graph(arrays)
+            results = self._build_graph(arrays, unshared)
             return evaluation.Computed(results) if self._is_on_host else results
         with evaluation.turn:
-            return self._build_graph(arrays)
+            return self._build_graph(arrays, ())
 
     def _run_watched(self, arrays: tuple[mx.array, ...]) -> evaluation.Watched | None:
         evaluation.wait(*arrays)
@@ -135,8 +140,11 @@ class Program:
             return None
         return evaluation.Watched(self._detached(results), call)
 
-    def _build_graph(self, arrays: tuple[mx.array, ...]) -> list[mx.array]:
+    def _build_graph(self, arrays: tuple[mx.array, ...], unshared: Sequence[int]) -> list[mx.array]:
         executable = self._executable or self._load()
+        if unshared and executable.takes_over:
+            with donation.offering([arrays[index] for index in unshared], viewed=()):
+                return self._build_graph(arrays, ())
         results = executable.try_call(arrays)
         if results is None:
             results = executable(*arrays)
@@ -167,6 +175,10 @@ def _read_signature(main: ir.OpView) -> tuple[list[int], list[Output]]:
     donated = given_up_by_jax(main)
     types = main.attributes["function_type"].value.results
     return donated, list(map(_output, types, attr(main, "res_attrs", [{}] * len(types))))
+
+
+def _flags(positions: Sequence[int], main: ir.OpView) -> tuple[bool, ...]:
+    return tuple(map(set(positions).__contains__, range(len(body(main).arguments))))
 
 
 def _output(result: ir.Type, marks: ir.DictAttr) -> Output:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from jaxlib.mlir import ir
 
+from ....analysis.donation import donated_of
 from ....analysis.fixed_arguments import is_fixed
 from ....dialects.build import TO_ATTRIBUTE
 from ....ir.ops import attr, blocks, body, functions, operations
@@ -20,6 +21,7 @@ from ...cleanup import cleanup
 from ..outline.outline import Outliner
 from ..weights import MOST_GROWTH
 from .candidates import Candidate
+from .elementwise import ELEMENTWISE
 from .graph import Body, Call
 from .groups import Group, groups_of
 from .policy import kernel_policy
@@ -45,6 +47,7 @@ def form_kernels(module: ir.Module, report: Report, *, generate: str) -> bool:
     }
     for name, function in functions(module).items():
         for block in blocks(function) if name not in bodies else ():
+            former.donated = set(donated_of(function, fewest_bytes=1))
             former.form(block, function, 1)
     if former.has_changed:
         cleanup(module, report)
@@ -58,6 +61,7 @@ class _Former:
         # The function and the attributes of each kernel.
         self._formed: dict[Hashable, tuple[ir.OpView, dict[str, ir.Attribute], str]] = {}
         self.has_changed = False
+        self.donated: set[ir.Value] = set()
 
     def form(self, block: ir.Block, caller: ir.OpView, runs: int) -> None:
         """`runs` is how often the block runs in one call."""
@@ -87,6 +91,9 @@ class _Former:
         names = [call.name for call in group.members if call.name != "contiguous"]
         if self._is_forced or any(call.regions for call in group.members):
             return bool(names)
+        is_one_map = len(names) == 1 and names[0] in ELEMENTWISE
+        if is_one_map and any(x.value in self.donated for x in group.inputs):
+            return False  # MLX's own call writes into that array, and a kernel into a new one.
         if self._support.has_vectors:
             plain = group.work / self._support.plain_flops_per_second
             plain += self._target.rates.seconds(launches=len(names))
