@@ -19,6 +19,7 @@ TRANSFORM_OPS: dict[str, TransformOpSpec] = {
     'transform.apply_patterns.mps.bitwise_absorb': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.bitwise_identity': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.bound_attention_memory': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
+    'transform.apply_patterns.mps.bound_once': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.broadcast_of_reshape': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.cancel_integers': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.compare_ranges': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),

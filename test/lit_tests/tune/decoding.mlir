@@ -15,6 +15,17 @@ module attributes {mlx.target = "metal"} {
     return %0 : tensor<2x8x4xf32>
   }
 
+  // CHECK-LABEL: @bounds
+  // CHECK-NEXT: %0 = "mlx.minimum"(%arg1, %arg0)
+  // CHECK-NEXT: %1 = "mlx.minimum"(%0, %arg2)
+  // CHECK-NEXT: return %1
+  func.func @bounds(%at: tensor<i32>, %last: tensor<i32>, %other: tensor<i32>) -> tensor<i32> {
+    %0 = "mlx.minimum"(%last, %at) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+    %1 = "mlx.minimum"(%0, %last) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+    %2 = "mlx.minimum"(%1, %other) : (tensor<i32>, tensor<i32>) -> tensor<i32>
+    return %2 : tensor<i32>
+  }
+
   // CHECK-LABEL: @rounded_back
   // CHECK-NEXT: "mlx.fast.rope"(%arg0, %arg1)
   // CHECK-NEXT: return

@@ -23,6 +23,12 @@ CASES = [
     Case("position_out_of_range", write, (CACHE, ROW, np.int32(9)), calls=PUT),
     Case("negative_position", write, (CACHE, ROW, np.int32(-2)), calls=PUT),
     Case(
+        "bounded_twice",
+        lambda at, last: jnp.minimum(last, jnp.minimum(at, last)),
+        (np.int32([-3, 2, 9]), np.int32(4)),
+        calls={"mlx.minimum": 1},
+    ),
+    Case(
         "rope_between_casts",
         turned_scores,
         (normal(1, 4, 3, 64, dtype=jnp.bfloat16), normal(1, 2, 3, 64, dtype=jnp.bfloat16)),

@@ -7,7 +7,7 @@ from ....dialects.array import Array
 from ....dialects.build import rebuild
 from ....dialects.devices import STREAM
 from ....ir import dtypes
-from ....ir.ops import attr, users
+from ....ir.ops import attr, producer, users
 from ....matching.view import FUSED_DTYPES
 from ..matrices import Viewed
 
@@ -39,3 +39,12 @@ def write_one_position(op: ir.OpView) -> Array | None:
     if update.shape != tuple(1 if own == axis else n for own, n in enumerate(x.shape)):
         return None
     return mlx.put_along_axis(x, start.reshape([1] * x.ndim), update, axis)
+
+
+def bound_once(op: ir.OpView) -> Array | None:
+    operands = Array.operands(op)
+    for x, bound in operands, operands[::-1]:
+        earlier = producer(x.value, "mlx.minimum")
+        if earlier is not None and dtypes.is_integer(x.dtype) and bound.value in earlier.operands:
+            return x
+    return None

@@ -14,3 +14,11 @@ def WriteOnePosition : Tunes<"write_one_position", TuneGpu, "decoding", ["slice_
     `slice_update` first launches a kernel that computes the offset.
   }];
 }
+
+def BoundOnce : Tunes<"bound_once", Tune, "decoding", ["minimum"]> {
+  let benefit = 1;
+  let summary = "Do not clamp an index to a bound that the program has clamped it to";
+  let description = [{
+    The analysis of ranges sees this only where the bound is a number, and not a symbolic size.
+  }];
+}
