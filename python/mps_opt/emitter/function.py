@@ -13,7 +13,7 @@ from ..dialects.devices import STREAM
 from ..dialects.spec import OpSpec
 from ..errors import UnsupportedError
 from ..ir.locations import describe
-from ..ir.ops import attr, body, is_public, operands
+from ..ir.ops import attr, body, is_public, operands, producer
 from ..ir.symbolic import symbols_in
 from ..passes.mlx.outline.outline import CONSTANT
 from ..passes.mlx.outline.partition import COMPILE
@@ -30,6 +30,8 @@ from .syntax import LINE_WIDTH, Code
 
 # The part of a line that is left for the variable's name and the shape.
 _MARGIN = 28
+# A cast is not worth a line of its own, so it may crowd the shape out.
+_MARGIN_OF_A_CAST = 13
 _ROUGH_WIDTH = 160
 
 # The operands that MLX gives the dtype of their sibling when they are Python numbers.
@@ -144,7 +146,8 @@ class FunctionWriter:
         scope, weak = self.scope, self._weak_operands(op, spec)
         values = self._prepared(op, weak)
         self._shared.called.add(spec.callee)
-        room = LINE_WIDTH - _MARGIN - len(scope.indent) if scope.is_polished else _ROUGH_WIDTH
+        margin = _MARGIN_OF_A_CAST if any(map(_is_cast, [*op.results, *values])) else _MARGIN
+        room = LINE_WIDTH - margin - len(scope.indent) if scope.is_polished else _ROUGH_WIDTH
         while True:
             codes = [
                 self._scalars[value] if index in weak else scope.terms[value].code
@@ -220,6 +223,10 @@ class FunctionWriter:
     def _control_flow(self, op: ir.OpView) -> None:
         self._prepared(op)
         WRITERS[op.name](self.scope, op, self.block)
+
+
+def _is_cast(value: ir.Value) -> bool:
+    return producer(value, "mlx.astype") is not None
 
 
 def _called(op: ir.OpView) -> str | None:

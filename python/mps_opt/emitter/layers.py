@@ -44,8 +44,8 @@ def write_loop(
     # How often each result is read after the loop. The last of a carried one has a variable.
     reads = [[use_count(value) - (n in state) for value in c[:-1]] for n, c in enumerate(results)]
     lists = {n: scope.new_name(f"all_{name}") for n, name in enumerate(targets) if any(reads[n])}
-    for name in lists.values():
-        scope.write(f"{name} = []")
+    if lists:
+        scope.write(f"{', '.join(lists.values())} = {', '.join(['[]'] * len(lists))}")
     series, arguments = Series(len(calls), "i", "j"), []
     for number, spell in passed.items():
         if number in carried:

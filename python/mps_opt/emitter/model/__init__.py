@@ -74,7 +74,8 @@ def exported_source(
     if texts.COMPILED in writer.shared.helpers or any("_plus(" in h for h in writer.shared.helpers):
         writer.epilogue += _stateless(["Model", *classes.definitions, *sorted(classes.library)])
     before = preamble(target_of(entries[0]), sum(array.nbytes for array in stored.values()))
-    before += [_loading(writer, stored, built_in, load), _renaming(renamed), *signatures]
+    before += [_loading(writer, stored, built_in, load), _renaming(renamed)]
+    before.append("\n".join(filter(None, signatures)))
     writer.epilogue.append("_shared, _lock = {}, threading.Lock()")
     comments = "\n".join(f"# {string(note)[1:-1]}" for note in notes)
     return writer.source(DOCSTRING, [comments, *before]), stored
@@ -92,12 +93,13 @@ def _stored(
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """The arrays by their names in the file, and the model's names where they differ.
 
-    A packed layer has the names that `nn.quantize` would give it.
+    A model with packed layers has the names that `nn.quantize` would give it.
     """
     stored, renamed = dict(built_in), {}
     taken = {*built_in, *(parameter.name for _, parameter, _ in parameters_of(tree))}
+    is_packed = any(layer and layer.role.packing for *_, layer in parameters_of(tree))
     for own, (name, array), layer in parameters_of(tree):
-        if layer is not None and layer.role.packing and own not in taken:
+        if layer is not None and is_packed and own not in taken:
             name = own
         stored[name] = array
         if name != own:
@@ -200,10 +202,29 @@ def _constructor(
     built_in: Collection[str],
     load: str,
 ) -> list[str]:
-    loading = [
-        "given = file_or_weights",
-        f"given = {load}(given) if isinstance(given, str) else dict(given)",
+    return [
+        "class Model(nn.Module):",
+        f'{INDENT}"""The program, with the weights of its file unless it is given others."""',
+        "",
+        f"{INDENT}def __init__(self, weights={'WEIGHTS_FILE' if stored else '()'}):",
+        f"{2 * INDENT}super().__init__()",
+        *(f"{2 * INDENT}# {layer} calls {call}." for layer, call in classes.kernels.items()),
+        *classes.constructor,
+        f"{2 * INDENT}self.load_weights(weights)",
+        f"{2 * INDENT}with contextlib.suppress(ValueError):  # They are being traced.",
+        f"{3 * INDENT}mx.eval(self.parameters())",
+        *_load_weights(stored, renamed, built_in, load),
     ]
+
+
+def _load_weights(
+    stored: Mapping[str, np.ndarray],
+    renamed: Mapping[str, str],
+    built_in: Collection[str],
+    load: str,
+) -> list[str]:
+    """The method, if the file holds anything that MLX's own would not take."""
+    loading = []
     if any(array.dtype == dtypes.F64 for array in stored.values()):
         loading += [
             "for label in given.keys() & FLOAT64:",
@@ -222,22 +243,19 @@ def _constructor(
         own = "NAMES.get(label, label)" if renamed else "label"
         only = ' if not label.startswith("__")' * has_constants
         loading += [f"given = {{{own}: x for label, x in given.items(){only}}}"]
-    loading += ["return super().load_weights(list(given.items()), strict)"]
+    if not loading and load == "mx.load":
+        return []
+    statements = [
+        "given = file_or_weights",
+        f"given = {load}(given) if isinstance(given, str) else dict(given)",
+        *loading,
+        "return super().load_weights(list(given.items()), strict)",
+    ]
     return [
-        "class Model(nn.Module):",
-        f'{INDENT}"""The program, with the weights of its file unless it is given others."""',
-        "",
-        f"{INDENT}def __init__(self, weights={'WEIGHTS_FILE' if stored else '()'}):",
-        f"{2 * INDENT}super().__init__()",
-        *(f"{2 * INDENT}# {layer} calls {call}." for layer, call in classes.kernels.items()),
-        *classes.constructor,
-        f"{2 * INDENT}self.load_weights(weights)",
-        f"{2 * INDENT}with contextlib.suppress(ValueError):  # They are being traced.",
-        f"{3 * INDENT}mx.eval(self.parameters())",
         "",
         f"{INDENT}def load_weights(self, file_or_weights, strict=True):",
         f'{2 * INDENT}"""Takes the names in the export\'s file, as well as the model\'s own."""',
-        *(line for statement in loading for line in _statement_lines(statement)),
+        *(line for statement in statements for line in _statement_lines(statement)),
     ]
 
 
