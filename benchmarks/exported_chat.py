@@ -56,10 +56,10 @@ def ours(folder: Path) -> Contender:
         return logits, run_export.with_room(cache, tokens.shape[1])
 
     def decode(token: mx.array, cache: Any, position: int) -> tuple[mx.array, Any]:
-        cache = run_export.with_room(cache, position)
+        cache = run_export.with_room(cache, position + 1)
         return model.decode(token.view(mx.int32), cache, mx.array(position))
 
-    return Contender(prefill, decode, model.logits)
+    return Contender(prefill, decode, lambda tokens: model.read(tokens)[0])
 
 
 def theirs(config: smollm2.Config, params: Any, bits: int | None) -> Contender:

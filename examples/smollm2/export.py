@@ -36,10 +36,12 @@ def export(
         return model.prefill(config, params, tokens, capacity=tokens.shape[1])
 
     def decode(tokens: Array, cache: model.Cache, position: Array) -> tuple[Array, model.Cache]:
+        position = jnp.clip(position, 0, cache[0][0].shape[2] - 1)  # One clamp for all its uses.
         return model.decode(config, params, tokens, cache, position)
 
-    def logits(tokens: Array) -> Array:
-        return model.head(config, params, model.read(config, params, tokens)[0])
+    def read(tokens: Array) -> tuple[Array, model.Cache]:
+        x, cache = model.read(config, params, tokens)
+        return model.head(config, params, x), cache
 
     batch, length, capacity = jax.export.symbolic_shape("batch, length, capacity")
     text, token = (ShapeDtypeStruct((batch, n), np.int32) for n in (length, 1))
@@ -47,13 +49,14 @@ def export(
     cache = [(ShapeDtypeStruct(shape, params["norm"].dtype),) * 2] * config.layers
     mps_opt.export(
         {
-            "logits": (logits, text),
+            "read": (read, text),
             "prefill": (prefill, text),
             "decode": (decode, token, cache, np.int32(0)),
         },
         path=folder,
         target=target,
         quantize={"bits": bits, "group_size": 64} if bits else None,
+        merge_gates=True,
     )
 
 

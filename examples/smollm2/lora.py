@@ -47,7 +47,7 @@ def train(model: Any, prompt: list[int], answer: list[int], steps: int) -> Itera
     tokens, optimizer = mx.array([prompt + answer]), optimizers.Adam(2e-4)
 
     def loss() -> mx.array:
-        logits = model(tokens[:, :-1])[:, -len(answer) :].astype(mx.float32)
+        logits = model(tokens[:, :-1])[0][:, -len(answer) :].astype(mx.float32)
         return nn.losses.cross_entropy(logits, tokens[:, -len(answer) :], reduction="mean")
 
     for _ in range(steps):

@@ -19,11 +19,11 @@ def load(folder: str | Path) -> Any:
     return runpy.run_path(f"{folder}/model.py")["Model"]()
 
 
-def with_room(cache: Cache, position: int) -> Cache:
-    capacity = cache[0][0].shape[2]
-    if position < capacity:
+def with_room(cache: Cache, length: int) -> Cache:
+    """The cache with room for `length` tokens, rounded up to whole steps."""
+    if (missing := length + -length % CACHE_STEP - cache[0][0].shape[2]) <= 0:
         return cache
-    room = [(0, 0), (0, 0), (0, CACHE_STEP - capacity % CACHE_STEP), (0, 0)]
+    room = [(0, 0), (0, 0), (0, missing), (0, 0)]
     return [(mx.pad(keys, room), mx.pad(values, room)) for keys, values in cache]
 
 
@@ -33,7 +33,7 @@ def generate(model: Any, prompts: mx.array) -> Iterator[mx.array]:
     token = logits.argmax(-1, keepdims=True).astype(mx.int32)
     for position in itertools.count(prompts.shape[1]):
         mx.async_eval(token)
-        cache = with_room(cache, position)
+        cache = with_room(cache, position + 1)
         logits, cache = model.decode(token, cache, mx.array(position))
         latest, token = token, logits.argmax(-1, keepdims=True).astype(mx.int32)
         mx.async_eval(token)

@@ -105,7 +105,7 @@ def test_one_packed_export_takes_any_prompt_and_learns(tmp_path, monkeypatch):
     for shape in (1, 1), (2, 7):
         text = mx.array(integers(0, config.vocabulary, *shape))
         for token in itertools.islice(run_export.generate(model, text), 6):
-            assert token.tolist() == model(text)[:, -1:].argmax(-1).tolist()
+            assert token.tolist() == model(text)[0][:, -1:].argmax(-1).tolist()
             text = mx.concatenate([text, token], 1)
     lora.add_adapters(model)
     first, *_, last = lora.train(model, [1, 2, 3], [4, 5], steps=5)

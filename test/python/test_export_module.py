@@ -337,6 +337,44 @@ def test_stacks_experts_and_misfits_are_packed_as_they_fit(exported):
     assert_close(port.main(mx.array(X))[0], model(X), 0.03)
 
 
+def gated(p, x):
+    return jax.nn.silu(x @ p["gate"]["kernel"]) * (x @ p["up"]["kernel"])
+
+
+GATED = {"gate": {"kernel": W}, "up": {"kernel": W.T.copy()}}
+
+
+@pytest.mark.parametrize("options", [{}, {"quantize": {"bits": 8}}], ids=["dense", "packed"])
+def test_gates_merge(exported, options):
+    params = {"mlp": GATED, "out": W + 1}
+
+    def fn(x):
+        return gated(params["mlp"], x) @ params["out"]
+
+    port = exported({"many": (fn, X), "one": (fn, X[0])}, merge_gates=True, **options)
+    model = port.Model()
+    assert sorted(name for name, _ in leaves(model)) == ["mlp.gate_up", "out"]
+    for got, x in (model(mx.array(X)), X), (port.one(mx.array(X[0])), X[0]):
+        assert_close(got, fn(x), 0.03 if options else 2e-5)
+    assert_clean_under_ruff(port.source)
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        lambda p, x: x @ p["up"]["kernel"],
+        lambda p, x: gated(p, x) + jnp.sum(p["gate"]["kernel"]),
+        lambda p, x: gated({"gate": p["up"], "up": p["gate"]}, x),
+        lambda p, x: gated(p, gated(p, x)),
+    ],
+)
+def test_gates_with_other_uses_stay_apart(exported, other):
+    entries = {"first": (lambda x: gated(GATED, x), X), "other": (lambda x: other(GATED, x), X)}
+    port = exported(entries, merge_gates=True)
+    assert port.weights.keys() == {"gate.kernel", "up.kernel"}
+    assert_close(port.other(mx.array(X)), other(GATED, X))
+
+
 def test_packed_weights_may_be_closed_over(exported):
     packed = mps_opt.quantize({"table": normal(96, 64), "mix": W})
     port = exported(lambda t: packed["table"][t] @ packed["mix"] @ packed["table"].T, TOKENS)

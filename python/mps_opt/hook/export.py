@@ -28,6 +28,7 @@ from ..ir.ops import body, entry_function, users
 from ..runtime.folder import check_replaceable, write_folder
 from ..targets.selection import resolve_target
 from .arguments import Selection
+from .export_gates import with_gates_merged
 from .export_shards import (
     divided_weights,
     first_shares,
@@ -63,6 +64,7 @@ def export(
     static_argnums: Positions = None,
     static_argnames: Names = None,
     quantize: Mapping[str, Any] | None = None,
+    merge_gates: bool = False,
     kernels: bool = False,
 ) -> Path:
     """Writes `fn`, for arguments shaped like `example_args`, as `model.py` in the folder `path`.
@@ -71,6 +73,9 @@ def export(
     `{"bits": 4, "group_size": 64}`, the matrices among them are packed. The module has `Model`, an
     `mlx.nn.Module`; a function named after `fn` that takes and returns pytrees; and `main`, which
     takes and returns their leaves.
+
+    With `merge_gates`, matrices such as `gate` and `up`, whose products share an input and meet in
+    an activation, become one layer `gate_up`.
 
     With `kernels`, the code for a GPU holds generated kernels beside the plain calls.
 
@@ -103,6 +108,9 @@ def export(
         traced, notes = with_packed_weights(traced, lowered, packing, built_in)
         weights, lowered, built_in = _lowered(traced, options)
     with compiler_lock:
+        if merge_gates:
+            apart = built_in | tiles_of_weights(lowered).keys()
+            weights, lowered = with_gates_merged(weights, lowered, apart)
         shares = first_shares(weights, tiles := tiles_of_weights(lowered))
         parameters = {name: x for name, x in shares.items() if name not in built_in}
         tree = model_tree(parameters, layer_candidates(lowered, built_in))

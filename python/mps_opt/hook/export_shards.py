@@ -88,6 +88,6 @@ def with_every_share(
     for name, rows in tiles.items():
         for tile in np.unique(rows, axis=0):
             ranks = np.flatnonzero((rows == tile).all(1))
-            share = share_of(weights[name], rows, ranks[0])
+            share = share_of(weights[name], rows, int(ranks[0]))
             everything[f"{name}#{','.join(map(str, ranks))}"] = share
     return everything
