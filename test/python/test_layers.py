@@ -166,6 +166,36 @@ def test_folding_changes_nothing(name):
     assert not folds or hits < 0.8 * all_hits
 
 
+# What a layer takes from its argument, and the shape and type of that in most layers and in one.
+UNLIKE_ARGUMENTS = {
+    "rows": (lambda w, i: w.at[i].get(mode="clip"), ((3, 8), "f4"), ((9, 8), "f4")),
+    "window": (
+        lambda w, i: lax.dynamic_slice(w, (i[1], i[0]), (4, 8)),
+        ((5, 8), "f4"),
+        ((12, 8), "f4"),
+    ),
+    "terms": (lambda w, i: w.sum(0), ((1, 8), "f4"), ((3, 8), "f4")),
+    "dtype": (lambda w, i: w.astype("f4"), ((8,), "u1"), ((8,), "f2")),
+}
+
+
+@pytest.mark.parametrize("name", UNLIKE_ARGUMENTS)
+def test_layers_that_differ_only_in_an_argument_keep_their_values(name):
+    read, usual, odd = UNLIKE_ARGUMENTS[name]
+    types = [odd if index == 5 else usual for index in range(DEPTH)]
+    weights = [abs(normal(*shape, seed=n) * 3).astype(t) for n, (shape, t) in enumerate(types)]
+
+    def model(x, indices, *weights):
+        for w in weights:
+            x = rms(x + read(w, indices))
+        return x
+
+    arguments = X, np.uint32([0, 8, 5, 2]), *weights
+    jitted = jax.jit(model, keep_unused=True)
+    (got,) = mps_opt.compile(jitted.lower(*arguments))(*arguments)
+    np.testing.assert_allclose(np.array(got), jitted(*arguments), rtol=1e-5, atol=1e-6)
+
+
 def test_each_copy_keeps_the_scope_of_its_layer():
     module, _ = lowered_for_metal(jax.jit(pre_norm).lower(WEIGHTS, X), fold=True)
     ops = next(iter(module.body.operations)).regions[0].blocks[0].operations

@@ -170,6 +170,9 @@ def _wired(listing: Listing, whole: list[Part]) -> Stack | None:
             elif len(set(column)) > 1 or is_folded[column[0]]:
                 if (listing.definers[list(column)] >= part.starts).any():
                     return None
+                # An op's look holds only the types that it gives.
+                if len({listing.values[number].type for number in column}) > 1:
+                    return None
                 wiring.parameters[read] = column
 
     def read_by(reads: np.ndarray) -> np.ndarray:
