@@ -79,7 +79,7 @@ def one_op_programs(kept: Container[str]) -> Iterator[Program]:
 def _awkward(tensor_type: TensorType, position: int) -> np.ndarray:
     """Ties, zeros to divide by, negative numbers, and indices that are out of range."""
     shape, dtype = tensor_type
-    values = np.array([2.5, -7.25, 0, 0.75, 33, -1, 3, 1.5, -0.5])
+    values: np.ndarray = np.array([2.5, -7.25, 0, 0.75, 33, -1, 3, 1.5, -0.5])
     if dtype == dtypes.C64:
         values = values / 8 + 0.375j * values[::-1] / 8
     elif dtype == dtypes.BOOL:

@@ -78,9 +78,9 @@ def program(seed: int) -> tuple[str, list[np.ndarray]]:
         if kind in ("coupled", "total"):
             (x, total), rows = lax.scan(together, (x, x[0]), us.T)
             return [after(x), total, rows]
-        x, rows = jax.vmap(lane, (0, 0, None, None))(x, us, table, n)
-        return [after(x), rows]
+        x, steps_of_lanes = jax.vmap(lane, (0, 0, None, None))(x, us, table, n)
+        return [after(x), jnp.asarray(steps_of_lanes)]
 
     shapes = (lanes, width), (lanes, steps), (draw.choice([5, 17, 90]),)
-    arrays = [numbers.integers(0, 17, shape).astype(dtype) for shape in shapes]
+    arrays: list[np.ndarray] = [numbers.integers(0, 17, shape).astype(dtype) for shape in shapes]
     return runner.lowered(function, [*arrays, np.int32(draw.randint(-1, 10))])

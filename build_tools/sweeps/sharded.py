@@ -56,7 +56,7 @@ def _updates(x: jax.Array, rows: jax.Array, new: jax.Array) -> Any:
 
 
 def _dynamic(x: jax.Array, k: jax.Array) -> Any:
-    blocks = [((k, k), (4, 4)), ((0, k), (8, 2)), ((k, k), (8, 12))]
+    blocks: list[Any] = [((k, k), (4, 4)), ((0, k), (8, 2)), ((k, k), (8, 12))]
     cut = [lax.dynamic_slice(x, start, shape) for start, shape in blocks]
     return cut, [lax.dynamic_update_slice(x, 2 * part, (k - 1, k + 2)) for part in cut]
 

@@ -39,7 +39,7 @@ def exports_of(case: Any, generator: random.Random) -> Iterator[tuple[int, Any, 
             ]
             try:
                 exported = jax.export.export(jax.jit(case.program, keep_unused=True))(
-                    *tree.unflatten(types)
+                    *jax.tree.unflatten(tree, types)
                 )
             except Exception:  # The row's function needs this size as it is.
                 continue
@@ -48,7 +48,7 @@ def exports_of(case: Any, generator: random.Random) -> Iterator[tuple[int, Any, 
 
 
 def outcome_of(case: Any, size: int, exported: Any, least: int, target: str) -> str:
-    compiled = mps_opt.compile(exported, target=target)
+    compiled: Any = mps_opt.compile(exported, target=target)
     if compiled.reason is not None:
         return f"refused: {compiled.reason.message.splitlines()[0]}"
     others = sorted({own for x in case.arrays() for own in x.shape if own <= _LARGEST} - {size})

@@ -112,7 +112,8 @@ def bounds_of(loop: ir.OpView) -> list[Bound]:
 
 def _conjuncts(condition: ir.Value) -> list[ir.Value]:
     """Equinox writes each test as `test != False`."""
-    found, pending = [], [condition]
+    found: list[ir.Value] = []
+    pending = [condition]
     while pending and len(found) < _MOST_BOUNDS:
         op = producer(value := pending.pop(), "stablehlo.and", "stablehlo.compare")
         if op is not None and op.name == "stablehlo.and":

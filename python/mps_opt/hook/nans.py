@@ -18,7 +18,8 @@ def check(results: Sequence[Any], name: str, run_in_jax: Callable[[], Any]) -> N
     """As JAX does, runs the function again op by op, which raises at the op that is to blame."""
     hosted = (to_numpy(y) if is_mlx(y) else np.asarray(y) for y in results if not is_key(y))
     inexact = [y for y in hosted if jax.dtypes.issubdtype(y.dtype, np.inexact)]
-    for kind, test in {"nan": np.isnan, "inf": np.isinf}.items():
+    tests: dict[str, Callable[..., np.ndarray]] = {"nan": np.isnan, "inf": np.isinf}
+    for kind, test in tests.items():
         if getattr(jax.config, f"jax_debug_{kind}s") and any(test(y).any() for y in inexact):
             run_in_jax()
             raise FloatingPointError(

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Hashable, Iterable, Mapping
+from typing import Any
 
 # The sum of each coefficient times its variable is at least 0. The variable `ONE` is 1.
-Inequality = Mapping[Hashable, int]
+Inequality = Mapping[Any, int]
 ONE = ()
 
 # Forgetting an inequality only loosens the bounds.

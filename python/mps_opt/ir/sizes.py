@@ -418,13 +418,15 @@ def _bounds(size: Size, facts: tuple[Size, ...]) -> tuple[float, float]:
     simple = tuple(
         x for x in facts if all(len(m) < 2 and all(a.kind == "symbol" for a in m) for m in x.terms)
     )
-    pending, seen = [size, *facts], set()
+    pending: list[int] = [size, *facts]
+    seen = set()
     while pending:
         for monomial in terms_of(pending.pop()):
             if monomial and monomial not in seen:
                 seen.add(monomial)
                 meaning, cases = _meaning(monomial, simple)
-                known, pending = known + meaning, pending + meaning
+                known += meaning
+                pending += meaning
                 choices += [cases] if cases else []
     rows: list[Any] = [{**size.terms, "size": -1}, {**terms_of(-size), "size": 1}]
     rows += map(terms_of, known)

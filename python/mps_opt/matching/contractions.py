@@ -238,7 +238,7 @@ def _as_sum(term: Term) -> _Sum | None:
     if (operand := without_unit_sum(term)) is not None:
         return _Sum([operand], ())
     over = Reduction.of(term, "add")
-    return over and _Sum(over.operands, over.axes)
+    return _Sum(over.operands, over.axes) if over else None
 
 
 def span(powers: Iterable[tuple[Atom, float]]) -> frozenset[Axis]:

@@ -26,9 +26,10 @@ def merge_axes(x: Array, groups: Sequence[Sequence[int]]) -> Array:
 def flip(x: Array, axes: Sequence[int]) -> Array:
     steps = [-1 if axis in axes and size != 1 else 1 for axis, size in enumerate(x.shape)]
     earlier = producer(x.value, "mlx.getitem")
-    is_whole = earlier is not None and Array(earlier.operands[0]).shape == x.shape
-    if is_whole and list(attr(earlier, "steps")) == steps:
-        return Array(earlier.operands[0])
+    if earlier is not None and list(attr(earlier, "steps")) == steps:
+        source = Array(earlier.operands[0])
+        if source.shape == x.shape:
+            return source
     return x[tuple(slice(None, None, step) for step in steps)] if not proven(-x.size) else x
 
 

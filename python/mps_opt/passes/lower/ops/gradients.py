@@ -1,5 +1,7 @@
 """Lowerings of the gradients of losses, norms and activations."""
 
+import numpy as np
+
 from ....dialects import derivatives, mlx
 from ....dialects.array import Array
 from ....ir import dtypes
@@ -77,7 +79,7 @@ def ragged_matmul_gradient(a: Array, cotangent: Array, sizes: Array) -> Array:
 def gather_matmul_gradient(a: Array, cotangent: Array, indices: Array, *, count: int) -> Array:
     order = mlx.argsort(indices, 0)
     # A matrix's rows start after all those with a lower index.
-    limits = mlx.constant([[[each], [each + 1]] for each in range(count)], dtypes.I32)
+    limits = mlx.constant(np.arange(count)[:, None, None] + [[0], [1]], dtypes.I32)
     bounds = mlx.sum(indices < limits, [2])
     return _segmented(mlx.take(a, order, 0), mlx.take(cotangent, order, 0), bounds)
 

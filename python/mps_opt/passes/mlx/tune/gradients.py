@@ -43,15 +43,15 @@ def bound_attention_memory(op: ir.OpView) -> Array | None:
     results: list[Array] = []
     for block in query_blocks(queries, keys, causal, window):
         own = q.along(2, block.queries)
-        arrays = [mlx.depends(own, results[-1:]) if results else own]
-        arrays += [x.along(2, block.keys) for x in (k, v)]
+        own = mlx.depends(own, results[-1:]) if results else own
+        own_k, own_v = (x.along(2, block.keys) for x in (k, v))
         own_mask = None if mask is None else block.of(mask)
         if window and not causal:  # MLX aligns the last query with the last key.
             own_mask = block.band(queries, keys, causal, window)
         options = {"causal": causal, "window_size": named["window_size"] if causal else -1}
         results.append(
             mlx.fast_scaled_dot_product_attention(
-                *arrays, own_mask, sinks, scale=named["scale"], **options
+                own, own_k, own_v, own_mask, sinks, scale=named["scale"], **options
             )
         )
     return mlx.concatenate(results, 2)

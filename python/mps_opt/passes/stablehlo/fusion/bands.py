@@ -96,7 +96,9 @@ class Diagonals:
                 return COMPARISONS[enum_attr(x.op, "comparison_direction")](*operands)
             dtype = type_of(x.value).dtype
             found = (
-                convert(*operands, dtype) if x.name == "convert" else ELEMENTWISE[x.name](*operands)
+                convert(operands[0], dtype)
+                if x.name == "convert"
+                else ELEMENTWISE[x.name](*operands)
             )
             return np.asarray(found).astype(dtype).astype(x.dtype)
 
@@ -166,5 +168,6 @@ class Diagonals:
             need((matrix == below).all())
             return np.asarray(below)
         limit = int((matrix[0] == below).sum() or 1 - (matrix[:, 0] != below).sum()) - 1
-        need(np.array_equal(matrix, np.where(np.tri(*matrix.shape, limit, bool), below, above)))
+        triangle = np.tri(matrix.shape[0], matrix.shape[1], limit, bool)
+        need(np.array_equal(matrix, np.where(triangle, below, above)))
         return np.where(self._at_most(limit + rows.offset - columns.offset), below, above)

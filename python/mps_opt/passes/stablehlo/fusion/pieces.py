@@ -82,7 +82,8 @@ def _flattened(term: Term, name: str, depth: int = _MOST_PIECES) -> Iterator[Ter
 
 def with_shared_sum(term: Term) -> Pieces | None:
     """`term` as the sum of exp(logits - peak) / total · v over the pieces."""
-    pieces, totals = [], []
+    pieces: list[Piece] = []
+    totals = []
     for summand in _flattened(term, "add") if term.name == "add" else ():
         if (found := _normalised(summand)) is None or len(pieces) == _MOST_PIECES:
             return None
@@ -148,7 +149,7 @@ def with_running_sum(term: Term) -> Pieces | None:
         state = found[1]
         if len(pieces) > _MOST_PIECES:
             return None
-    floor = state.peak and state.peak.scalar
+    floor = state.peak.scalar if state.peak else None
     return Pieces(pieces, floor, True) if floor is not None and floor <= LARGE_NEGATIVE else None
 
 

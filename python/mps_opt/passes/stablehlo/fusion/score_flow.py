@@ -9,7 +9,7 @@ from ....ir.ops import attr, name_of, users
 from ....ir.types import Typed
 from ....matching.axes import Dim, leaves
 from ....matching.contractions import ARITHMETIC, Contractions
-from ....matching.polynomials import Polynomial, RowSum
+from ....matching.polynomials import Atom, Polynomial, RowSum
 from ....matching.view import ELEMENTWISE, TRANSPARENT, Term
 from .exponentials import shifted
 
@@ -39,7 +39,7 @@ class Exponentials(NamedTuple):
         return RowSum(frozenset([(self.term, 1.0)]), frozenset(leaves(self.axes)))
 
     def weights(self) -> Polynomial:
-        powers = [(self.term, 1), (self.total(), -1)]
+        powers: list[tuple[Atom, float]] = [(self.term, 1), (self.total(), -1)]
         return Polynomial.of(1, powers[: 1 if self.term.name == "mps.softmax" else 2])
 
     def gradient(self, algebra: Contractions, cotangent: Polynomial) -> Polynomial:

@@ -51,7 +51,8 @@ def _may_fold(module: ir.Module, report: Report) -> bool:
 
 def _fold(module: ir.Module, report: Report) -> tuple[ir.OpView | None, list[Folded]]:
     """Also gives a copy of the module from before its first stack was folded."""
-    original, folded, block = None, [], body(entry_function(module))
+    folded: list[Folded] = []
+    original, block = None, body(entry_function(module))
     for attempt in range(_ATTEMPTS):
         if attempt == 1:
             # It is quicker once most layers are gone, and shows what calls have hidden.

@@ -67,7 +67,8 @@ def _buckets(block: ir.Block, key: Hashable, limit: int) -> Iterator[list[ir.OpV
         if is_one:
             by_depth[depths[-1]].append(op)
     for peers in by_depth.values():
-        bucket, filled = [], 0
+        bucket: list[ir.OpView] = []
+        filled = 0
         for op in peers:
             x = Tensor(op.operands[0])
             if not 0 < (size := x.size * x.dtype.itemsize) <= limit // 2:

@@ -5,6 +5,7 @@ The process is kept for the next module, and ends when this one closes its pipe.
 
 import atexit
 import functools
+import io
 import os
 import pickle
 import resource
@@ -13,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import cast
 
 from ....errors import MpsOptError, UnsupportedError
 from ....ir.context import parse, working_on
@@ -75,8 +77,9 @@ def localize(module: bytes) -> bytes:
 def _serve() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
-    while sys.stdin.buffer.peek(1):
-        module = parse(pickle.load(sys.stdin.buffer))
+    requests = cast(io.BufferedReader, sys.stdin.buffer)
+    while requests.peek(1):
+        module = parse(pickle.load(requests))
         answer: bytes | MpsOptError
         try:
             with working_on(module):

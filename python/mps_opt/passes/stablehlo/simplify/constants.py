@@ -75,8 +75,9 @@ def _folded(op: ir.OpView, limit: int) -> Tensor | None:
 
 def _folded_at_any_size(op: ir.OpView, shape: Shape, dtype: np.dtype) -> Tensor | None:
     """A splat of a symbolic shape is a scalar that is broadcast."""
-    name, numbers = op.name.removeprefix("stablehlo."), list(map(hlo.splat_value, op.operands))
-    if any(number is None for number in numbers) or name == "broadcast_in_dim":
+    name = op.name.removeprefix("stablehlo.")
+    numbers = [number for number in map(hlo.splat_value, op.operands) if number is not None]
+    if len(numbers) < len(op.operands) or name == "broadcast_in_dim":
         return None
     if name in ("reshape", "reverse", "slice", "transpose"):
         return hlo.full(shape, numbers[0], dtype)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import ml_dtypes
 import numpy as np
@@ -13,7 +14,7 @@ from ....dialects.hlo import Tensor
 from ....ir import dtypes
 
 
-def _splat_test(test: Callable[[np.generic], object]) -> Callable[[ir.Value], bool]:
+def _splat_test(test: Callable[[Any], object]) -> Callable[[ir.Value], bool]:
     def matches(value: ir.Value) -> bool:
         number = hlo.splat_value(value)
         return number is not None and _is_ordinary(number.dtype) and bool(test(number))

@@ -119,6 +119,8 @@ class Contents(dict[ir.Value, Elements]):
         if plain is None:
             return None
         (a, b), result = plain.operands, plain.result
+        is_off: tuple[Any, ...]
+        formula: tuple[Any, ...]
         if plain.name == "stablehlo.divide":
             is_off = "and", ("NE", ("sign", a), ("sign", b)), ("NE", ("remainder", a, b), 0)
             function, formula = (

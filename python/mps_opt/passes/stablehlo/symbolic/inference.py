@@ -127,11 +127,9 @@ class Inference:
         direction = op and enum_attr(op, "comparison_direction")
         if direction == "EQ" and None not in sides:
             self.equate(*(side[0] for side in sides))  # type: ignore[index]
-        elif direction in ("GE", "LE") and None not in sides:
-            self.require(
-                self.known(op.operands[direction == "LE"])[0]
-                - self.known(op.operands[direction == "GE"])[0]
-            )  # type: ignore[union-attr]
+        elif op and direction in ("GE", "LE") and None not in sides:
+            left, right = (self.known(x)[0] for x in op.operands)
+            self.require(left - right if direction == "GE" else right - left)
         else:
             self.require(self.known(condition)[0] - 1)
 
@@ -189,8 +187,10 @@ class Inference:
                 and name in _ELEMENTWISE
             ):
                 rule = _elementwise
-            found = rule(self, op, *map(self.shapes.get, op.operands)) if rule else found
-            found = [found] * len(op.results) if isinstance(found, tuple) else found
+            if rule is not None:
+                given: list[Any] = list(map(self.shapes.get, op.operands))
+                inferred: Any = rule(self, op, *given)
+                found = [inferred] * len(op.results) if isinstance(inferred, tuple) else inferred
         for result, shape in zip(op.results, found, strict=True):
             self._record(result, shape)
         self.contents.visit(op)
@@ -423,7 +423,7 @@ def _slice(inference: Inference, op: ir.OpView, x: Shape, *_: Shape) -> Shape:
             inference.known(limits.operands[1] if limits and is_window else op.operands[1]),
             x,
         )
-    for (start, stop, _), size in zip(spans, x, strict=True):
+    for (start, stop, _step), size in zip(spans, x, strict=True):
         for margin in (start, stop - start, size - stop):
             inference.require(margin)
     return tuple(span.length for span in spans)
