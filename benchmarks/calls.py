@@ -27,9 +27,9 @@ from .workload import Run
 # Primitives that share their operand's buffer. A reshape of a transpose copies, but not visibly.
 VIEWS = frozenset(
     {
-        *("AsStrided", "Broadcast", "Contiguous", "Copy", "CustomTransforms", "ExpandDims"),
-        *("Flatten", "Reshape", "Slice", "Split", "Squeeze", "StopGradient", "Transpose"),
-        *("Unflatten", "View"),
+        *("AsStrided", "Broadcast", "Contiguous", "Copy", "CustomTransforms", "Depends"),
+        *("ExpandDims", "Flatten", "Reshape", "Slice", "Split", "Squeeze", "StopGradient"),
+        *("Transpose", "Unflatten", "View"),
     }
 )
 # On a GPU these first launch a kernel that computes an offset, or that fills the result.
@@ -106,17 +106,25 @@ def _has_kernel(
     return bool(attention_kernel(kernels, *shapes, dtypes.F32, has_mask=isinstance(mask, mx.array)))
 
 
+def _after_a_launch(results: Any, inputs: list[mx.array]) -> Any:
+    """`mx.depends` launches nothing, so a sort, which `mx.compile` cannot fuse, is counted."""
+    pair = mx.depends(mx.array([0, 1]), inputs) if inputs else mx.array([0, 1])
+    return mx.depends(results, [mx.sort(pair)])
+
+
 def _one_kernel(function: Any, *args: Any, **kwargs: Any) -> mx.array:
     """A single primitive. So is its gradient."""
     is_loss = function.__name__ == "cross_entropy"
 
     @mx.custom_function
     def kernel(first: mx.array, *others: mx.array) -> mx.array:
-        return mx.depends(first[..., :1].squeeze(-1) if is_loss else first, [first, *others])
+        return _after_a_launch(first[..., :1].squeeze(-1) if is_loss else first, [first, *others])
 
     @kernel.vjp
     def gradients(primals: Any, cotangent: mx.array, _: mx.array) -> Any:
-        return mx.depends(primals if isinstance(primals, mx.array) else list(primals), [cotangent])
+        return _after_a_launch(
+            primals if isinstance(primals, mx.array) else list(primals), [cotangent]
+        )
 
     return kernel(*arrays_in([args, kwargs]))
 
@@ -124,7 +132,7 @@ def _one_kernel(function: Any, *args: Any, **kwargs: Any) -> mx.array:
 def _generated(kernel: Kernel, *arrays: mx.array) -> Any:
     """A single primitive, as on a GPU where the kernel has passed its trial."""
     blanks = [mx.broadcast_to(mx.array(0, dtype), shape) for shape, dtype in kernel.text.results]
-    results = mx.depends(blanks, list(arrays))
+    results = _after_a_launch(blanks, list(arrays))
     return results if len(results) > 1 else results[0]
 
 

@@ -71,7 +71,7 @@ BAD = {
         f"func.func private @f({T}) -> {T}" + function("main", call("%y", "f", "%x")),
         "1:1: error: @f has no body",
     ),
-    "dynamic_shape": ("func.func @main(%x: tensor<?xf32>) { return }", "takes dynamic shapes"),
+    "unranked": ("func.func @main(%x: tensor<*xf32>) { return }", "rank"),
     "exponential_calls": (call_tree(60, 2), "more than the limit of 1,000,000 ops"),
     "deep_calls": (call_tree(limits.MAX_CALL_DEPTH + 1, 1), "nests calls deeper"),
 }

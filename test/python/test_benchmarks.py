@@ -39,6 +39,12 @@ def test_views_are_free_and_a_fast_call_is_one(fused, total):
     assert primitives(lambda: run(x), fused=fused, differentiates=False).total() == total
 
 
+def test_an_order_between_calls_is_no_launch():
+    x = mx.ones((4, 4))
+    counted = primitives(lambda: mx.depends(x, [x + 1]) @ x, fused=True, differentiates=False)
+    assert counted == {"Full": 1, "Add": 1, "Matmul": 1}
+
+
 def test_misses_are_named():
     def figures(seconds, calls):
         return Figures(times=[seconds], peak_bytes=100, calls=calls, kernels=10)

@@ -299,7 +299,8 @@ def test_a_long_chain_is_compiled_in_parts(monkeypatch):
 
     monkeypatch.setattr(tracing, "MAX_TRACED_CALLS", 400)
     source = emit(built(chain, np.int32(5))).source
-    assert source.count("@mx.compile") == 3 and "@mx.compile\ndef main" not in source
+    assert source.partition("def main")[2].count("part") == 3
+    assert source.count("@mx.compile") == source.count("def part")
     assert call_main(imported(source), np.int32(5)) == [5]
 
 

@@ -352,11 +352,13 @@ def most_buffers(results):
 @pytest.mark.parametrize(
     "function", [long_sum, scanned_sum, partial_products, *map(tangle, range(3))]
 )
-def test_fused_kernels_stay_within_31_buffers(function, is_sliced):
+def test_fused_kernels_stay_within_31_buffers(function, is_sliced, monkeypatch):
     def whole(*arrays):
         return function([x[i] for x in arrays for i in range(61)] if is_sliced else list(arrays))
 
     arguments = [normal(61, 2)] if is_sliced else [normal(2, seed=seed) for seed in range(61)]
-    main = imported(source_of(whole, *arguments), compiled=True).main
+    with monkeypatch.context() as patch:
+        patch.setenv("MPS_OPT_GENERATE_KERNELS", "never")  # They would leave MLX nothing to fuse.
+        main = imported(source_of(whole, *arguments), compiled=True).main
     assert most_buffers(main(*map(to_mlx, arguments))) <= 31
     assert_runs(whole, *arguments)

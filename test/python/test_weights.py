@@ -59,7 +59,7 @@ def test_views_are_left_alone():
 
 def test_a_much_larger_result_is_not_kept():
     vector = W.ravel()[:1024]
-    assert " * " in parts(lambda x: x.sum() + jnp.outer(vector, vector), X)[1]
+    assert "def prepare" not in parts(lambda x: x.sum() + jnp.outer(vector, vector), X)[0]
 
 
 def test_shapes_share_what_is_prepared():

@@ -24,9 +24,13 @@ class Respelling(NamedTuple):
     arrays: list
 
 
-def _wrapped(s, function, arrays):
+# JAX cannot batch the first. A batched second has a gradient for each example, and so is another op.
+_NOT_UNDER_VMAP = "ragged_matmul_gradient", "scaled_norm_gradient"
+
+
+def _wrapped(s, op, function, arrays):
     """`function` as it is, under vmap, or in a scan, with the arguments for that."""
-    wrapper = s.pick("plain", "plain", "vmap", "scan")
+    wrapper = s.pick("plain", "plain", "plain" if op in _NOT_UNDER_VMAP else "vmap", "scan")
     if wrapper == "plain":
         return function, arrays
     axis = 0 if wrapper == "scan" else s.pick(*range(arrays[0].ndim + 1))
@@ -36,12 +40,15 @@ def _wrapped(s, function, arrays):
     return lambda xs, *rest: lax.map(lambda x: function(x, *rest), xs), [many, *arrays[1:]]
 
 
+def op_of(seed):
+    return list(FORMULAS)[seed % len(FORMULAS)]
+
+
 def _trace(seed, fault):
-    op = list(FORMULAS)[seed % len(FORMULAS)]
-    s = Speller(seed, fault)
+    op, s = op_of(seed), Speller(seed, fault)
     # A fault can make a formula too ill-conditioned to compare in 16 bits.
     s.dtype = s.pick(jnp.float32, jnp.bfloat16, jnp.float16) if fault is None else jnp.float32
-    function, arrays = _wrapped(s, *FORMULAS[op](s))
+    function, arrays = _wrapped(s, op, *FORMULAS[op](s))
     text = jax.jit(function, keep_unused=True).lower(*arrays).as_text()
     return Respelling(op, text, arrays), s.sites
 

@@ -115,15 +115,17 @@ def _backward(make_forward, *choices):
     def make(s):
         (forward, arrays), wanted = make_forward(s), s.pick(*choices)
 
-        def program(*arrays):
+        def program(*arguments):
+            *arrays, noise = arguments
+
             def of_wanted(*chosen):
                 given = dict(zip(wanted, chosen, strict=True))
                 return forward(*(given.get(index, x) for index, x in enumerate(arrays)))
 
             y, pull_back = jax.vjp(of_wanted, *(arrays[index] for index in wanted))
-            return y, pull_back(s.normal(*y.shape).astype(y.dtype))
+            return y, pull_back(noise[: y.size].reshape(y.shape).astype(y.dtype))
 
-        return program, arrays
+        return program, [*arrays, s.normal(2 * N**3)]
 
     return make
 

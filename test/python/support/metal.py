@@ -23,6 +23,7 @@ _SPECIAL_METHODS = {
 }
 _LAUNCH_NOTHING = {
     *("async_eval", "compile", "eval", "export_function", "export_to_dot", "item", "load"),
+    *("device_info", "is_available", "set_default_device", "set_wired_limit"),
     *("save_safetensors", "set_default_stream", "stream", "tolist"),
 }
 _evaluate, _stream = mx.eval, mx.stream

@@ -16,10 +16,11 @@ from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
 from ...ir import dtypes
-from ...ir.ops import body, entry_function, operands, producer, terminator, walk
+from ...ir.ops import body, functions, is_public, operands, producer, terminator, walk
 from ...ir.symbolic import symbols_in
 from ...rewrite.report import Report
 from ...targets.cost import cost_of_ops
+from ...targets.records import Target
 from ...targets.selection import lowered_target
 
 _PRODUCTS = frozenset(
@@ -37,7 +38,11 @@ def schedule(module: ir.Module, report: Report) -> bool:
     target = lowered_target(module)
     if target is None or symbols_in(module.operation):
         return False
-    function = entry_function(module)
+    public = filter(is_public, functions(module).values())
+    return any([_schedule(function, target) for function in public])
+
+
+def _schedule(function: ir.OpView, target: Target) -> bool:
     step = _Step(function)
     if len(step.last_products()) < _FEWEST_LOOSE_ENDS or not step.is_a_gradient():
         return False

@@ -1,5 +1,6 @@
 """Turns a kernel's text into a function of MLX arrays."""
 
+import concurrent.futures
 import ctypes
 import functools
 import hashlib
@@ -7,7 +8,6 @@ import math
 import os
 import textwrap
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 import mlx.core as mx
@@ -117,9 +117,9 @@ def _cores() -> int:
 
 
 @functools.cache
-def _helpers(process: int) -> ThreadPoolExecutor:
+def _helpers(process: int) -> concurrent.futures.Executor:
     """A fork has none of its parent's threads."""
-    return ThreadPoolExecutor(_cores(), "mps-opt-kernel")
+    return concurrent.futures.ThreadPoolExecutor(_cores(), "mps-opt-kernel")
 
 
 def _in_parts(
