@@ -320,6 +320,16 @@ def floor(a: Array) -> Array:
     return build('mlx.floor', Array, (a, ))[0]
 
 
+def fast_gated_delta_update(q: Array, k: Array, v: Array, gamma: Array, beta: Array, state: Array) -> list[Array]:
+    'Calls `mx.fast.gated_delta_update`'
+    return build('mlx.fast.gated_delta_update', Array, (q, k, v, gamma, beta, state, ))
+
+
+def vjp_gated_delta_update(q: Array, k: Array, v: Array, gamma: Array, beta: Array, state: Array, cotangent: Array, state_cotangent: Array) -> list[Array]:
+    'Calls `mx.vjp` of `mx.fast.gated_delta_update`'
+    return build('mlx.vjp.gated_delta_update', Array, (q, k, v, gamma, beta, state, cotangent, state_cotangent, ))
+
+
 def gather_mm(a: Array, b: Array, rhs_indices: Array, sorted_indices: bool = False) -> Array:
     'Calls `mx.gather_mm`'
     return build('mlx.gather_mm', Array, (a, b, rhs_indices, sorted_indices, ))[0]

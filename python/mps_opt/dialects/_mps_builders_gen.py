@@ -55,6 +55,16 @@ def fused_attention(q: Tensor, k: Tensor, v: Tensor, mask: Tensor | None = None,
     return build('mps.fused_attention', Tensor, (q, k, v, mask, sinks, scale, causal, window, masked_rows, narrow_scores, ))[0]
 
 
+def gated_delta_gradient(q: Tensor, k: Tensor, v: Tensor, gamma: Tensor, beta: Tensor, state: Tensor, cotangent: Tensor, state_cotangent: Tensor, decays: bool = False) -> list[Tensor]:
+    'The gradients of mps.gated_delta_rule at all its operands, where Hk is Hv'
+    return build('mps.gated_delta_gradient', Tensor, (q, k, v, gamma, beta, state, cotangent, state_cotangent, decays, ))
+
+
+def gated_delta_rule(q: Tensor, k: Tensor, v: Tensor, gamma: Tensor, beta: Tensor, state: Tensor, decays: bool = False) -> list[Tensor]:
+    'For each token: S *= gamma; S += beta (v - S k) k^T; y = S q'
+    return build('mps.gated_delta_rule', Tensor, (q, k, v, gamma, beta, state, decays, ))
+
+
 def gather_matmul_gradient(a: Tensor, cotangent: Tensor, indices: Tensor, count: int) -> Tensor:
     'For each of `count` matrices, a^T cotangent over the rows whose index picks it'
     return build('mps.gather_matmul_gradient', Tensor, (a, cotangent, indices, count, ))[0]

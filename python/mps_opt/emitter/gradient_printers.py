@@ -57,3 +57,8 @@ def scaled_norm(
     if centred:
         return _call("layer_norm", [x, weight], [cotangent], "None", literal(eps))
     return _call("rms_norm", [x, weight], [cotangent], literal(eps))
+
+
+@prints("mlx.vjp.gated_delta_update", helper=_GRADIENTS)
+def gated_delta_update(op: ir.OpView, *operands: Code) -> str:
+    return _call("gated_delta_update", list(operands[:6]), list(operands[6:]))

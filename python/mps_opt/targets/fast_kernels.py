@@ -87,6 +87,10 @@ CUDA_ATTENTION_GRADIENT = (
     ),
 )
 
+# The gated delta rule: the size of keys and of values, and the numbers of key and value heads.
+DELTA_HEAD_SIZE = 128
+DELTA_HEADS = ((16, 16), (16, 32), (16, 48), (16, 64), (24, 24), (32, 32))
+
 
 def attention_kernel(
     kernels: Sequence[AttentionKernel],

@@ -46,6 +46,8 @@ class Target:
     # Without any, MLX composes attention of plain ops, which treat a masked row as JAX does.
     attention_kernels: tuple[AttentionKernel, ...] = ()
     attention_gradient_kernels: tuple[AttentionKernel, ...] = ()
+    # The gated delta rule's gradient has a kernel, as the rule itself has on any GPU.
+    differentiates_delta_rule: bool = False
     # A convolution may have more padding at the high end of an axis than at the low end.
     convolution_reads_high_padding: bool = True
     convolution_dilates_groups: bool = True
@@ -86,6 +88,7 @@ METAL = Target(
     narrow_scatter_multiplies_zeros=False,
     attention_kernels=METAL_ATTENTION,
     attention_gradient_kernels=METAL_ATTENTION_GRADIENT,
+    differentiates_delta_rule=True,
     convolution_reads_high_padding=False,
     convolution_dilates_groups=False,
     max_index_arrays=11,  # They are bound from buffer 20 on, and there are 31 buffers.

@@ -3,7 +3,11 @@
 import math
 
 from ...ir.ops import attr
+from ..fast_kernels import DELTA_HEAD_SIZE, DELTA_HEADS
 from .graph import Call, Lazy, Work, costs
+
+# An estimate of how often the delta rule's backward kernel keeps a state.
+_TOKENS_TO_A_CHECKPOINT = 16
 
 
 @costs("mlx.depends")
@@ -46,3 +50,29 @@ def scaled_norm(call: Call) -> list[Lazy]:
 @costs("mlx.segmented_mm")
 def segmented_mm(call: Call) -> Work:
     return Work(2 * math.prod(call.results[0].shape[1:]) * call.operands[0].shape[1])
+
+
+def _has_delta_kernel(call: Call) -> bool:
+    q, _, v, *_ = call.operands
+    return q.shape[3] == v.shape[3] == DELTA_HEAD_SIZE and (q.shape[2], v.shape[2]) in DELTA_HEADS
+
+
+def _delta_rule(call: Call, passes: int, has_kernel: bool) -> list[Lazy]:
+    """Without a kernel MLX writes out every token's ops, and a gradient keeps every state."""
+    tokens, state = call.operands[0].shape[1], call.operands[5]
+    flops, states = 7 * passes * tokens * state.size, tokens * state.nbytes
+    if has_kernel and _has_delta_kernel(call):
+        work = Work(flops, passes, scratch=states // _TOKENS_TO_A_CHECKPOINT * (passes > 1))
+    else:
+        work = Work(flops, 7 * passes * tokens, 0, 12 * passes * states, states * (passes - 1))
+    return call.kernel(work, list(map(call.in_order, call.operands)), *call.results)
+
+
+@costs("mlx.fast.gated_delta_update")
+def gated_delta_update(call: Call) -> list[Lazy]:
+    return _delta_rule(call, 1, call.target.has_gpu)
+
+
+@costs("mlx.vjp.gated_delta_update")
+def gated_delta_gradient(call: Call) -> list[Lazy]:
+    return _delta_rule(call, 3, call.target.differentiates_delta_rule)

@@ -26,5 +26,6 @@ include "Dialect/Mps/Softmax.td"
 include "Dialect/Mps/Reductions.td"
 include "Dialect/Mps/Host.td"
 include "Dialect/Mps/Gradients.td"
+include "Dialect/Mps/DeltaRule.td"
 
 #endif // MPS_OPS_TD

@@ -22,6 +22,7 @@ include "Passes/Simplify/Residuals.td"
 include "Passes/Fusion/Layers.td"
 include "Passes/Fusion/PyTorch.td"
 include "Passes/Fusion/Gradients.td"
+include "Passes/Fusion/DeltaRule.td"
 include "Passes/Fusion/Packed.td"
 
 include "Passes/Tuning/Calls.td"

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
+from ....ir.ops import operations
 from ....rewrite.driver import Pattern, apply_patterns
 from ....rewrite.report import Report
 from ...patterns import patterns_in
@@ -13,6 +14,8 @@ from ..layers import rewrite_folded
 from ..simplify import canonicalize
 from ..symbolic import name_sizes_if_possible
 from .notes import kernel_notes
+
+_LOOP = "stablehlo.while"
 
 
 def fuse(module: ir.Module, report: Report, *, tidy: bool, second_stage: bool, fold: bool) -> None:
@@ -30,9 +33,18 @@ def fuse_with(
     note_full_precision(module, report)
     canonicalize(module, report)
     changed = False
-    for stage in ([p for p in patterns if p.benefit > 0], [p for p in patterns if p.benefit == 0]):
+    for stage in _stages(module, patterns):
         changed |= bool(stage) and apply_patterns(module, stage, report)
     if changed and tidy:
         canonicalize(module, report)
     if report.explain:
         report.remarks += kernel_notes(module)
+
+
+def _stages(module: ir.Module, patterns: Sequence[Pattern]) -> list[list[Pattern]]:
+    """Patterns of whole loops come first, while the loops still hold plain ops."""
+    of_loops = [p for p in patterns if p.roots == (_LOOP,)]
+    others = [p for p in patterns if p.roots != (_LOOP,)]
+    has_loops = any(op.name == _LOOP for op in operations(module.operation))
+    stages = [p for p in others if p.benefit > 0], [p for p in others if p.benefit == 0]
+    return [of_loops if has_loops else [], *stages]
