@@ -47,7 +47,7 @@ def primitives(run: Run, *, fused: bool, differentiates: bool) -> Counter[str]:
     awaited = lazy_results(run, _one_kernel, fused=fused, differentiates=differentiates)
     graph = io.StringIO()
     mx.export_to_dot(graph, *awaited)
-    names = re.findall(r'label ="(\w+)"', graph.getvalue())
+    names = re.findall(r'label ="([^"]+)"', graph.getvalue())
     names += [name for name in names if fused and name in TWO_KERNELS]
     return Counter(name for name in names if name not in VIEWS)
 

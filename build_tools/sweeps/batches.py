@@ -33,7 +33,7 @@ def build(texts: Iterable[Text]) -> Built:
     for source, *flags in map(launchers.as_cpp, texts):
         start = next(source.index(mark) for mark in _STARTS if mark in source)
         batches[source[:start], *flags][source] = source[start:]
-    built = {}
+    built: Built = {}
     for (prelude, *flags), kernels in batches.items():
         parts = (
             f"namespace k{n} {{\n#define run run{n}\n{kernel}\n#undef run\n}}\n"

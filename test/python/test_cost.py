@@ -66,7 +66,10 @@ def test_launches_are_those_of_the_fused_graph(name, monkeypatch):
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
-def test_the_peak_is_that_of_the_memory_counter(name):
+def test_the_peak_is_that_of_the_memory_counter(name, monkeypatch):
+    if name in ("draws", "distances", "rollout"):
+        # Elementwise chains make their peaks. The model takes those to be fused.
+        monkeypatch.setenv("MPS_OPT_GENERATE_KERNELS", "always")
     costing, others = (
         Costing("metal" if mx.metal.is_available() else "cpu"),
         measure.settled_bytes(),

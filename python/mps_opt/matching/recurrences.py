@@ -7,7 +7,7 @@ What depends on the state is multiplied out. The rest are atoms until they are o
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -257,9 +257,9 @@ class Recurrence:
             return self._moved(op, is_exponent)
         if (known := _constant(value, is_exponent)) is not None:
             return known
-        if op is not None and self._opens(op, is_exponent):
-            if (found := self._computed(op, is_exponent)) is not None:
-                return found
+        is_opened = op is not None and self._opens(op, is_exponent)
+        if is_opened and (found := self._computed(op, is_exponent)) is not None:
+            return found
         if value in self.varying and self.name(value) not in self._closed:
             raise TooLargeError
         self._met.append(self.name(value))
@@ -354,7 +354,7 @@ def _rank(op: ir.OpView) -> int:
     return Typed(op.operands[0]).ndim
 
 
-def _summed(value: ir.Value, axes: list[int]) -> dict[int, Index | None]:
+def _summed(value: ir.Value, axes: Sequence[int]) -> dict[int, Index | None]:
     shape = type_of(value).shape
     return {at: None if shape[at] == 1 else Index(f"s{at}", shape[at]) for at in axes}
 
@@ -382,7 +382,7 @@ def _constant(value: ir.Value, is_exponent: bool) -> Einsum | None:
     array = evaluate(value, _LARGEST_MASK, tables=True)
     if array is None:
         return None
-    indices = []
+    indices: list[Index | None] = []
     for index in dims_of(value):
         first = array[(slice(None),) * len(indices) + (0,)]
         axis = len(indices)

@@ -274,6 +274,12 @@ CASES += [
         for rows, sorts in [(7, 1), (33, 3)]
     ),
     Case(
+        "routed_for_each_example",
+        jax.vmap(with_gradients(routed, 1), (0, None, None, None)),
+        (normal(3, 7, 5), normal(4, 5, 6), integers(-5, 5, 7, 2), normal(7, 2, 6)),
+        {"mps.gather_matmul_gradient": 1, "mps.scatter": 0},
+    ),
+    Case(
         "counted_experts",
         with_gradients(counted, 0, 1),
         (normal(12, 6), normal(4, 6, 5), normal(12, 4), normal(12, 5)),

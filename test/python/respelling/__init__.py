@@ -24,7 +24,7 @@ class Respelling(NamedTuple):
     arrays: list
 
 
-# JAX cannot batch the first. A batched second has a gradient for each example, and so is another op.
+# JAX cannot batch the first. The second then has a gradient for each example: another op.
 _NOT_UNDER_VMAP = "ragged_matmul_gradient", "scaled_norm_gradient"
 
 

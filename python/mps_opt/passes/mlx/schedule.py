@@ -39,7 +39,8 @@ def schedule(module: ir.Module, report: Report) -> bool:
     if target is None or symbols_in(module.operation):
         return False
     public = filter(is_public, functions(module).values())
-    return any([_schedule(function, target) for function in public])
+    changes = [_schedule(function, target) for function in public]
+    return any(changes)
 
 
 def _schedule(function: ir.OpView, target: Target) -> bool:

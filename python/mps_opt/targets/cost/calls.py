@@ -127,7 +127,13 @@ def matmul(call: Call) -> list[Lazy]:
         chosen = inputs[2].size * math.prod(b.shape[-2:]) * b.dtype.itemsize
         read = min(chosen, b.nbytes) if attr(call.op, "sorted_indices") else chosen
         work = work._replace(bytes=a.nbytes + read + _nbytes(result))
+        inputs.append(_own_rows(call, a))
     return call.kernel(work, inputs, result)
+
+
+def _own_rows(call: Call, x: Lazy) -> Lazy:
+    """A gathered product numbers the matrices of its left side, in a launch of its own."""
+    return call.kernel(Work(), [], TensorType(x.shape[:-2], dtypes.U32))[0]
 
 
 def _as_matrices(call: Call, x: Lazy) -> Lazy:
@@ -141,12 +147,13 @@ def quantized_matmul(call: Call) -> Work:
 
 
 @costs("mlx.gather_qmm")
-def gather_qmm(call: Call) -> Work:
+def gather_qmm(call: Call) -> list[Lazy]:
     (x, *parts, indices), (result,) = call.operands, call.results
     stored = sum(part.nbytes for part in parts)
     chosen = indices.size * stored // math.prod(parts[0].shape[:-2])
     read = min(chosen, stored) if attr(call.op, "sorted_indices") else chosen
-    return Work(2 * math.prod(result.shape) * x.shape[-1], bytes=x.nbytes + read + _nbytes(result))
+    work = Work(2 * math.prod(result.shape) * x.shape[-1], bytes=x.nbytes + read + _nbytes(result))
+    return call.kernel(work, [*call.operands, _own_rows(call, x)], result)
 
 
 @costs("mlx.conv_general")

@@ -167,6 +167,7 @@ class _Graph:
         # What runs although nothing reads it.
         self._effects: list[Lazy] = []
         self._constants: dict[ir.Attribute, Lazy] = {}
+        self._made: dict[tuple[object, ...], Sequence[Lazy]] = {}
 
     def run(self, ops: Iterable[ir.OpView], values: _Values) -> None:
         for op in ops:
@@ -186,7 +187,7 @@ class _Graph:
             elif name == "mlx.for":
                 results = self._unroll(op, inputs, values)
             else:
-                results = primitives(self._call(op, inputs))
+                results = self._merged(op, inputs)
             values.update(zip(op.results, results, strict=True))
 
     def scheduled(self, outputs: Sequence[Lazy]) -> list[Node]:
@@ -201,6 +202,13 @@ class _Graph:
 
     def _call(self, op: ir.OpView, inputs: list[Lazy]) -> Call:
         return Call(op, inputs, self._model.target, self._stretches[-1])
+
+    def _merged(self, op: ir.OpView, inputs: list[Lazy]) -> Sequence[Lazy]:
+        """`mx.compile` computes once what the steps of an unrolled loop have in common."""
+        key = len(self._stretches), *op.results, *inputs
+        if not inputs or key not in self._made:
+            self._made[key] = primitives(self._call(op, inputs))
+        return self._made[key]
 
     def _constant(self, op: ir.OpView) -> Lazy:
         """Equal constants are one array."""

@@ -23,8 +23,8 @@ def gated_delta_rule(*operands: Array, decays: bool) -> list[Array]:
 @lowers("mps.gated_delta_gradient")
 def gated_delta_gradient(*operands: Array, decays: bool) -> list[Array]:
     fit = _Fit(operands[:6], current_target().differentiates_delta_rule, decays)
-    cotangents = fit.tokens(operands[6]), fit.state(operands[7])
-    *results, state = mlx.vjp_gated_delta_update(*fit.operands, *cotangents)
+    arrays = [*fit.operands, fit.tokens(operands[6]), fit.state(operands[7])]
+    *results, state = mlx.vjp_gated_delta_update(*arrays)
     return [*map(fit.undo_tokens, results, operands), fit.undo_state(state)]
 
 

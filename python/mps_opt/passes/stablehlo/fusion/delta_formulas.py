@@ -25,6 +25,9 @@ class Part(NamedTuple):
         return Einsum.of(*(atom.renamed(names) for atom in atoms), number=self.number)
 
 
+_ZERO = Part(number=0)
+
+
 @dataclass(frozen=True)
 class Rule:
     """One step of the loop: a token, or with `inverse` a chunk of them along `row`.
@@ -40,7 +43,7 @@ class Rule:
     v: Part
     gamma: Part
     beta: Part
-    q: Part = Part(number=0)
+    q: Part = _ZERO
 
     @classmethod
     def guess(cls, update: Einsum, state: Factor) -> Rule | None:
@@ -99,7 +102,7 @@ class Rule:
         return [index for index in self.state.indices if index != self.key] + self.rows
 
     def with_queries(self, output: Einsum) -> tuple[Rule, dict[Index, Index]] | None:
-        """Guesses q from the output's shortest product of the state, and names the output's axes."""
+        """Guesses q from the output's shortest product of the state, and names its axes."""
         products = [each for each in output.products if _named(each, self.state.tensor)]
         if not products:
             return None
@@ -116,7 +119,7 @@ class Rule:
         """Guesses q and the output's cotangent, from the state's cotangent before the step."""
         products = [each for each in earlier.products if not _named(each, later.tensor)]
         if not products:
-            return self, Part(number=0)
+            return self, _ZERO
         product = min(products, key=len)
         atoms = [_along(f, self.row) for f in self._others(product, later)]
         q = next((f for f in atoms if self.key in f.indices), None)

@@ -1,4 +1,4 @@
-"""Fuses the gated delta rule, whether a loop takes it token by token or in chunks, and its gradient.
+"""Fuses the gated delta rule, token by token or in chunks, and its gradient.
 
 A guess says which value is which. The loop's formulas are then compared with the rule's, and those
 of the backward loop with their derivatives.
@@ -40,7 +40,7 @@ class Forward(NamedTuple):
 
 
 class Found(NamedTuple):
-    """A value is `number` times the gradient at `atom`. `indices` are its own, in the rule's names."""
+    """A value is `number` times the gradient at `atom`. `indices` are in the rule's names."""
 
     atom: Factor
     indices: list[Index]
@@ -61,7 +61,8 @@ def gated_delta_rule(op: ir.OpView) -> list[Tensor] | None:
         "its states are needed elsewhere, as they are for a gradient that is not fused",
     )
     operands = _operands(steps, rule, op.operands[position], shares_keys=True)
-    y, state = mps.gated_delta_rule(*operands.arrays, decays=operands.decays)
+    q, k, v, gamma, beta, first = operands.arrays
+    y, state = mps.gated_delta_rule(q, k, v, gamma, beta, first, decays=operands.decays)
     if output is not None:
         steps.given[output] = _as_value(recurrence, operands.output(y, indices), output)
     return _results(steps, loop, position, operands.state(state))
@@ -94,11 +95,10 @@ def gated_delta_gradient(op: ir.OpView) -> list[Tensor] | None:
     gradients.follow(op, _lost_results(steps, loop, position))
 
     operands = _operands(steps, rule, initial, cotangent, shares_keys=False)
+    q, k, v, gamma, beta, first = operands.arrays
+    of_output, of_last = operands.cotangent(cotangent), operands.as_state(op.operands[position])
     *results, of_state = mps.gated_delta_gradient(
-        *operands.arrays,
-        operands.cotangent(cotangent),
-        operands.as_state(op.operands[position]),
-        decays=operands.decays,
+        q, k, v, gamma, beta, first, of_output, of_last, decays=operands.decays
     )
     for value, (atom, indices, number) in gradients.found.items():
         x = _as_value(recurrence, operands.gradient(results, atom, indices, number), value)

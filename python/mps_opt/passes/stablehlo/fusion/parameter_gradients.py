@@ -140,11 +140,7 @@ def _is_masked(term: Term) -> bool:
 def gather_matmul_gradient(op: ir.OpView) -> Tensor | None:
     """zeros.at[indices].add(the products of each row with its cotangent)."""
     addressing, (stack, indices, *_, updates) = attributes_of(op), Tensor.operands(op)
-    is_plain = (
-        addressing["axes"] == (0,)
-        and addressing["windows"] == (1,)
-        and not addressing["batch_axes"]
-    )
+    is_plain = addressing["windows"] == (1,) and not addressing["batch_axes"]
     if (
         not is_plain
         or addressing["method"] != "add"
@@ -161,7 +157,8 @@ def gather_matmul_gradient(op: ir.OpView) -> Tensor | None:
     inner, columns = among(flatten(entry), a.axes), without(flatten(entry), a.axes)
     if not inner or not columns or among(b.axes, inner) or promote(a.dtype, b.dtype) != stack.dtype:
         return None
-    rows, count = (*flatten(grid), *summed), stack.shape[0]
+    [axis] = addressing["axes"]
+    rows, count = (*flatten(grid), *summed), stack.shape[axis]
     chosen = Term(indices.value, grid).tensor([rows])
     if chosen.dtype != dtypes.I32:
         return None
@@ -174,6 +171,6 @@ def gather_matmul_gradient(op: ir.OpView) -> Tensor | None:
     result = arrange(
         mps.gather_matmul_gradient(*matrices, chosen, count),
         [which, inner, columns],
-        [which, *entry],
+        [*entry[:axis], which, *entry[axis:]],
     )
     return result if hlo.splat_value(stack.value) == 0 else stack + result
