@@ -208,7 +208,7 @@ CASES += [
         "tied_embeddings",
         with_gradients(lambda table, tokens: jnp.tanh(table[tokens]) @ table.T, 0),
         (normal(7, 4), integers(-9, 9, 12), normal(12, 7)),
-        {"mps.scatter": 1},
+        {"mps.scatter": 1, "mps.addmm": 0},
         {"mlx.add": 1},
     ),
     *in_each_float(
