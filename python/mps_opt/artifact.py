@@ -40,6 +40,8 @@ class Artifact(NamedTuple):
     name: str = "main"
     # The bytes that one call allocates, or 0 if it has no large array.
     allocates: int = 0
+    # For a program with checkpoints, the most bytes that a call is planned to allocate.
+    planned: int = 0
 
     def write(self, file: IO[bytes], key: str) -> None:
         """Writes a zip of JSON and raw bytes. Its checksums reveal damage."""
@@ -56,6 +58,7 @@ class Artifact(NamedTuple):
             "host_programs": dict(self.host_programs),
             "name": self.name,
             "allocates": self.allocates,
+            "planned": self.planned,
         }
         with zipfile.ZipFile(file, "w") as archive:
             archive.writestr("manifest.json", json.dumps(manifest))
@@ -84,6 +87,7 @@ class Artifact(NamedTuple):
             {name: HostProgram(*fields) for name, fields in manifest["host_programs"].items()},
             name=manifest["name"],
             allocates=manifest["allocates"],
+            planned=manifest["planned"],
         )
 
 

@@ -27,7 +27,7 @@ from .ir.entry import program_name, select_entry
 from .ir.locations import describe
 from .ir.ops import attr, declared_types, entry_function, operations
 from .passes.manager import option_names, run_pass
-from .passes.mlx.limits import ALLOCATES
+from .passes.mlx.limits import ALLOCATES, PLANNED
 from .passes.mlx.weights import recipes_of
 from .passes.stablehlo.jax_mps import read_custom_calls
 from .passes.stablehlo.layers import rewrite_folded
@@ -335,4 +335,5 @@ def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact
         host_programs,
         name=program_name(module),
         allocates=attr(module.operation, ALLOCATES, 0),
+        planned=attr(module.operation, PLANNED, 0),
     )

@@ -13,6 +13,7 @@ from jax import lax
 
 import mps_opt
 from mps_opt.compiler import load
+from mps_opt.runtime.pacing import within_plan
 from mps_opt.targets import cost as model
 from mps_opt.targets.cost import graph
 from mps_opt.targets.records import METAL
@@ -67,9 +68,11 @@ def test_launches_are_those_of_the_fused_graph(name, monkeypatch):
 
 @pytest.mark.parametrize("name", WORKLOADS)
 def test_the_peak_is_that_of_the_memory_counter(name, monkeypatch):
+    # Elementwise chains make the peaks of these, and the model takes such chains to be fused.
     if name in ("draws", "distances", "rollout"):
-        # Elementwise chains make their peaks. The model takes those to be fused.
         monkeypatch.setenv("MPS_OPT_GENERATE_KERNELS", "always")
+    if name == "experts-step":
+        monkeypatch.setenv("MPS_OPT_COMPILE_KERNELS", "always")
     costing, others = (
         Costing("metal" if mx.metal.is_available() else "cpu"),
         measure.settled_bytes(),
@@ -77,11 +80,12 @@ def test_the_peak_is_that_of_the_memory_counter(name, monkeypatch):
     run = WORKLOADS[name].make(True).in_jax(costing.backend)
     measure.finish(run)
     peaks = []
-    # How long a buffer is held depends on how far this thread runs ahead of MLX's.
+    # A buffer is held for longer if this thread runs ahead of MLX's, so it is held back.
     for _ in range(4):
         mx.synchronize()
         mx.reset_peak_memory()
-        measure.finish(run)
+        with within_plan(0):
+            measure.finish(run)
         peaks.append(mx.get_peak_memory() - others)
     assert costing.costs[-1].peak_bytes == pytest.approx(min(peaks), rel=0.25)
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -49,6 +50,18 @@ def test_checkpoints_save_memory():
     redone = lowered(deep_gradient(jax.checkpoint), *arguments).cost
     assert redone.peak_bytes < 0.45 * kept.peak_bytes
     assert redone.flops > 1.2 * kept.flops
+
+
+@pytest.mark.parametrize(("wrap", "is_paced"), [(jax.checkpoint, True), (lambda f: f, False)])
+def test_a_step_with_checkpoints_is_held_to_its_plan(wrap, is_paced, monkeypatch):
+    arguments = mps_opt.to_mlx(([np.eye(32, dtype="f")] * 2, np.ones((8192, 32), "f")))
+    step = mps_opt.jit(deep_gradient(wrap), target="metal")
+    cost, usual = step.lower(*arguments).cost, mx.get_memory_limit()
+    monkeypatch.setattr(mx, "get_active_memory", lambda: 0)
+    monkeypatch.setattr(mx, "set_memory_limit", limit := mock.Mock())
+    step(*arguments)
+    planned = int(1.25 * (cost.peak_bytes - cost.argument_bytes))
+    assert limit.call_args_list == [mock.call(planned), mock.call(usual)] * is_paced
 
 
 def primitives_of(function, *arrays):

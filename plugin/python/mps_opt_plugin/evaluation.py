@@ -9,6 +9,7 @@ import threading
 
 import mlx.core as mx
 
+from mps_opt.runtime.pacing import within_plan
 from mps_opt.runtime.watching import WatchedCall
 
 # Not held for a long wait, which would keep every other thread from queueing work.
@@ -34,6 +35,14 @@ class Joint(list[mx.array]):
         self.after_collectives = after_collectives
 
 
+class Planned(list[mx.array]):
+    """Results of a program with checkpoints, and the bytes that it is planned to allocate."""
+
+    def __init__(self, results: list[mx.array], planned: int) -> None:
+        super().__init__(results)
+        self.planned = planned
+
+
 def start(arrays: list[mx.array]) -> mx.array | None:
     """Returns a view, which costs no kernel, and which MLX takes for done once all of them are."""
     if type(arrays) is Computed:
@@ -42,6 +51,9 @@ def start(arrays: list[mx.array]) -> mx.array | None:
         arrays.call.finish(arrays)
     if type(arrays) is Joint:
         arrays = [*arrays, arrays.after_collectives]
+    if type(arrays) is Planned:
+        with within_plan(arrays.planned):
+            return start(list(arrays))
     with turn:
         marker = _nothing.reshape(1)
         mx.async_eval([marker, *arrays])

@@ -131,7 +131,9 @@ class Program:
             results = self._build_graph(arrays, unshared)
             return evaluation.Computed(results) if self._is_on_host else results
         with evaluation.turn:
-            return self._build_graph(arrays, ())
+            results = self._build_graph(arrays, ())
+        planned = self._artifact.planned
+        return evaluation.Planned(results, planned) if planned else results
 
     def _run_watched(self, arrays: tuple[mx.array, ...]) -> evaluation.Watched | None:
         evaluation.wait(*arrays)

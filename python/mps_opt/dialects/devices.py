@@ -15,3 +15,7 @@ FULL_PRECISION = "mlx.full_precision"
 
 def put_on_cpu(op: ir.OpView) -> None:
     op.attributes[STREAM] = ir.StringAttr.get(CPU_STREAM)
+
+
+# On a module: it has checkpoints, so its author would rather spend time than memory.
+RECOMPUTES = "mlx.recomputes"

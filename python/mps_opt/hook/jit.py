@@ -20,6 +20,7 @@ from ..errors import ArgumentError, UnsupportedError
 from ..runtime import donation, threads, watching
 from ..runtime.arrays import is_mlx, weakened
 from ..runtime.executable import Executable
+from ..runtime.pacing import within_plan
 from ..targets.selection import resolve_target
 from . import nans, primitive
 from .arguments import (
@@ -346,7 +347,10 @@ class _Specialized:
         self, arrays: list[mx.array], leaves: list[Any], viewed: Container[int] | None
     ) -> list[Any] | None:
         executable = self.computation.executable  # JAX's settings belong to the caller's thread.
-        return threads.hosted(self._launch, executable, arrays, leaves, viewed, reads=arrays)
+        if not executable.planned:
+            return threads.hosted(self._launch, executable, arrays, leaves, viewed, reads=arrays)
+        with within_plan(executable.planned):
+            return threads.hosted(self._launch, executable, arrays, leaves, viewed, reads=arrays)
 
     def _launch(
         self,

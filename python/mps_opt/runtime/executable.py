@@ -66,6 +66,8 @@ class Executable:
 
     # Whether the program can use the buffers of donated arguments while it runs.
     takes_over = False
+    # The bytes that a call is planned to allocate, if the caller should hold it to them.
+    planned = 0
     origin: Origin | None = None
 
     def __init__(self, artifact: Artifact, host: Host = Host()) -> None:  # noqa: B008
@@ -76,6 +78,7 @@ class Executable:
         # Set by the first call that passes NumPy or JAX arrays. Later ones then convert up front.
         self._converts = False
         self.takes_over = "_take_over(" in artifact.source
+        self.planned = artifact.planned
         target = TARGETS[artifact.target]
         if target.wires(_bytes_held(artifact)):
             wire_memory()

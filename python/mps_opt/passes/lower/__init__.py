@@ -5,10 +5,10 @@ Each module in `ops/` registers the lowerings of one family of ops.
 
 from jaxlib.mlir import ir
 
-from ...dialects.devices import TARGET
+from ...dialects.devices import RECOMPUTES, TARGET
 from ...errors import UnsupportedError
 from ...ir.locations import describe
-from ...ir.ops import functions
+from ...ir.ops import functions, operations
 from ...ir.scripts import MARKER
 from ...ir.symbolic import has_symbols
 from ...registry import import_submodules
@@ -42,6 +42,8 @@ def lower(module: ir.Module, report: Report, *, target: str, channels_last: bool
     _check_functions(module)
     for flag in _PREPARATION:
         run_step(flag, module, report)
+    if any(op.name == "stablehlo.optimization_barrier" for op in operations(module.operation)):
+        module.operation.attributes[RECOMPUTES] = ir.UnitAttr.get()
     lower_functions(module, record)
     if channels_last:
         run_step("mlx-channels-last", module, report)

@@ -5,19 +5,22 @@ import math
 from jaxlib.mlir import ir
 
 from ...dialects.build import TO_ATTRIBUTE
+from ...dialects.devices import RECOMPUTES
 from ...errors import UnsupportedError
 from ...ir.locations import describe
 from ...ir.ops import body, entry_function, operations
 from ...ir.symbolic import has_symbols
 from ...ir.types import type_of
 from ...rewrite.report import Report
-from ...targets.cost import cost_of
+from ...targets.cost import Cost, cost_of
 
 # On a module that has a large array: the bytes that one call allocates, by the cost model.
 ALLOCATES = "mlx.allocates"
+# On a module with checkpoints: the most that a call is planned to allocate.
+PLANNED = "mlx.planned"
 # MLX holds each size in an int32.
 MAX_AXIS = (1 << 31) - 1
-_LARGE_BYTES = 1 << 28
+_LARGE_BYTES, _WORTH_PLANNING = 1 << 28, 1 << 20
 
 
 def check_limits(module: ir.Module, report: Report) -> bool:
@@ -35,8 +38,13 @@ def check_limits(module: ir.Module, report: Report) -> bool:
                 describe(value.location),
             )
         largest = max(largest, math.prod(shape) * dtype.itemsize)
+    attributes = module.operation.attributes
     if largest >= _LARGE_BYTES:
-        cost = cost_of(module, [True] * len(arguments))
-        allocated = min(cost.peak_bytes - cost.argument_bytes, (1 << 63) - 1)
-        module.operation.attributes[ALLOCATES] = TO_ATTRIBUTE["int"](allocated)
+        attributes[ALLOCATES] = _allocation(cost_of(module, [True] * len(arguments)))
+    if largest >= _WORTH_PLANNING and RECOMPUTES in attributes:
+        attributes[PLANNED] = _allocation(cost_of(module))
     return False
+
+
+def _allocation(cost: Cost) -> ir.Attribute:
+    return TO_ATTRIBUTE["int"](min(cost.peak_bytes - cost.argument_bytes, (1 << 63) - 1))
