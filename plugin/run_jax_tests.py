@@ -124,7 +124,8 @@ class Recorder:
         return handled
 
     def pytest_runtest_logreport(self, report: Any) -> None:
-        if report.failed:
+        # JAX's own checks object to what a test leaves behind if it skips itself as it sets up.
+        if report.failed and self.result.outcome != "skipped":
             crash = getattr(report.longrepr, "reprcrash", None)
             message = crash.message if crash else str(report.longrepr)
             self.result = Result(report.nodeid, "failed", cause_of(message))

@@ -59,6 +59,13 @@ PROGRAMS = {
 }
 
 
+def test_any_algorithm_may_be_asked_for():
+    x, jacobi = positive_definite(MATRIX), lax.linalg.EighImplementation.JACOBI
+    found = jax.jit(lambda x: lax.linalg.eigh(x, implementation=jacobi)[1])(x)
+    assert found.device.platform == "mlx"
+    np.testing.assert_allclose(found, np.linalg.eigvalsh(x), rtol=1e-4)
+
+
 def run_on(platform, program):
     (device,) = jax.devices(platform)
     with jax.default_device(device):

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import mlx.core as mx
 import numpy as np
 import pytest
+from jax.experimental import io_callback
 
 import mps_opt
 from cases import kernels as programs
@@ -119,6 +120,27 @@ def test_a_loop_that_has_no_lanes_says_why():
 
     explanation = mps_opt.jit(mixed, target="metal").lower(normal(200)).explanation
     assert "kernel declined: a step reads across 200 elements of the state" in explanation
+
+
+@pytest.mark.parametrize("steps", [3, 40])
+@pytest.mark.parametrize("has_result", [False, True])
+def test_a_loop_keeps_the_callbacks_that_no_result_needs(steps, has_result):
+    seen = []
+
+    def note(x):
+        seen.append(x)
+        return x if has_result else None
+
+    def step(x, _):
+        io_callback(note, x[0] if has_result else None, x[0])
+        return jnp.sin(x) + 1, x.sum()
+
+    def loops(x):
+        last = jax.lax.fori_loop(0, steps, lambda _, x: step(x, None)[0], x)
+        return jax.lax.scan(step, last, length=steps)
+
+    mps_opt.jit(loops, target="metal")(normal(300))
+    assert len(seen) == 2 * steps
 
 
 def test_stored_text_is_never_built():

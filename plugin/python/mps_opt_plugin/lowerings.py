@@ -72,7 +72,7 @@ def register() -> None:
     cpu_rules = internals.rules_by_platform["cpu"]
     for primitive, entry in cpu_rules.items():
         if primitive.name in LINEAR_ALGEBRA:
-            mlir.register_lowering(primitive, entry.rule, platform=PLATFORM)
+            mlir.register_lowering(primitive, _by_any_algorithm(entry.rule), platform=PLATFORM)
 
     mlir.register_lowering(threefry2x32_p, _threefry, platform=PLATFORM)
 
@@ -85,6 +85,17 @@ def register() -> None:
     for primitive, build in KEPT_WHOLE.items():
         rule = _as_composite(build, otherwise=internals.common_rules[primitive].rule)
         mlir.register_lowering(primitive, rule, platform=PLATFORM)
+
+
+def _by_any_algorithm(rule: Callable[..., Any]) -> Callable[..., Any]:
+    """Code for a GPU or a TPU may ask for Jacobi's method, say. The factors are the same."""
+
+    def lower(ctx: mlir.LoweringRuleContext, *operands: ir.Value, **parameters: Any) -> Any:
+        if getattr(parameters.get("algorithm"), "name", "") in ("JACOBI", "POLAR", "QDWH"):
+            parameters["algorithm"] = None
+        return rule(ctx, *operands, **parameters)
+
+    return lower
 
 
 def _threefry(ctx: mlir.LoweringRuleContext, *words: ir.Value) -> Any:

@@ -195,7 +195,7 @@ class Recurrence:
                 is_level = (self.loop_of(value) is None) == (self.loop_of(op.operands[0]) is None)
                 key = self.name(op.operands[0]) if is_level else None
             elif (read := self.read(value)) is not None:
-                key = self._named((self.name(loops.origin(op.operands[0])), read.axis))
+                key = self._named((self.name(loops.origin(read.op.operands[0])), read.axis))
             elif op is not None and self.loop_of(value) and len(op.results) == 1:
                 key = self._named(self._key(op))
             self._names.setdefault(value, key or f"x{len(self._names)}")
@@ -210,7 +210,7 @@ class Recurrence:
             return op.result
         types = [type_of(x) for x in (op.result, *op.operands)]
         if _short(op) in ELEMENTWISE:
-            types = [(tuple(n for n in shape if n != 1), dtype) for shape, dtype in types]
+            types = [x._replace(shape=tuple(n for n in x.shape if n != 1)) for x in types]
         names = map(self.name, op.operands)
         return op.name, combiner, *attributes(op).items(), *types, *names
 

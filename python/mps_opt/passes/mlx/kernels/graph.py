@@ -9,7 +9,7 @@ from typing import Any
 
 from jaxlib.mlir import ir
 
-from ....dialects.access import attributes_of
+from ....dialects.access import SPECS, attributes_of
 from ....dialects.devices import STREAM
 from ....ir import dtypes
 from ....ir.ops import blocks, producer
@@ -58,6 +58,11 @@ class Call:
         held = (*self.operands, *self.results)
         is_real = all(x.size and x.dtype != dtypes.C64 for x in held)
         return is_real and STREAM not in self.op.attributes
+
+    @property
+    def has_effects(self) -> bool:
+        """A kernel computes only what its results need, and so would drop a callback."""
+        return any(not SPECS[call.op.name].pure for call in self.nested() if not call.regions)
 
     def nested(self) -> Iterator[Call]:
         """This call, and all in its regions but their terminators."""

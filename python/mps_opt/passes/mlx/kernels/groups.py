@@ -162,6 +162,10 @@ class _Former:
         if call.name not in _FUSED or not call.is_plain or call in self._kept_out:
             self._leave_out(call)
             return
+        if call.regions and call.has_effects:
+            self._leave_out(call)
+            self.declined[call] = "a step has an effect, such as a callback"
+            return
         readers = {group: None for x in call.results for group in self._readers.get(x, ())}
         if call in self._repeatable:
             readers = {group: None for group in readers if not self._join(group, call, {})}
