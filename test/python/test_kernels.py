@@ -72,6 +72,15 @@ def test_a_long_sum_does_not_drift(target):
     np.testing.assert_allclose(got, 80, rtol=2e-6)
 
 
+def test_a_row_is_stored_across_the_axis_of_its_lane():
+    def over_channels(x):
+        return x / (x * x).sum((0, 2), keepdims=True)
+
+    function, x = mps_opt.jit(over_channels, target="cpu"), normal(15, 2, 7)
+    assert "k_scatter" in function.lower(x).source
+    np.testing.assert_allclose(function(x), over_channels(x), rtol=1e-5)
+
+
 def test_index_arithmetic_keeps_every_value():
     draw = random.Random(0)
     for _ in range(300):

@@ -121,6 +121,11 @@ template <long stride, typename T, typename E> FUNCTION void k_store(E* to, T x)
   }
 }
 
+template <typename T, typename E> FUNCTION void k_scatter(E* to, Offsets at, T x) {
+  const Vector<E> elements = k_cast<Vector<E>>(x);
+  EACH to[at[n]] = elements[n];
+}
+
 template <typename T> FUNCTION T k_mul(T a, T b) { return a * b; }
 
 FUNCTION U32 k_f16_bits(F32 x) {

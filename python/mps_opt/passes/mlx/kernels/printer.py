@@ -353,8 +353,9 @@ class VectorPrinter(Printer):
 
     def store(self, store: Store) -> str:
         array, value = f"out{store.result}", self.name(store.value)
-        stride = self.plan.stride(store.offset)
-        assert stride is not None, "a store is at the variables of lanes and loops"
+        # One loop may run over axes that have a lane axis between them.
+        if (stride := self.plan.stride(store.offset)) is None:
+            return f"k_scatter({array}, {self.indices(store.offset)}, {value})"
         return f"k_store<{stride}>({array} + ({self.index(store.offset)}), {value})"
 
     @contextlib.contextmanager
