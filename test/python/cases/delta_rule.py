@@ -109,6 +109,12 @@ def differentiated(name, function, given):
     return Case(name, program, (*given, normal(*given[2].shape, seed=9)), counts, calls)
 
 
+def weighed_by_values(*rows):
+    """The output's cotangent is v itself."""
+    *rows, state = rows
+    return (lax.scan(lambda state, row: plain(state, *row), state, rows)[1] * rows[2]).sum()
+
+
 FUSED, UNFUSED = {"mps.gated_delta_rule": 1}, {"mps.gated_delta_rule": 0}
 CASES = [
     Case("shared_keys", by_tokens(as_in_the_paper), arrays(heads=4, values=3), FUSED),
@@ -119,4 +125,10 @@ CASES = [
     differentiated("gates_inside_gradient", by_tokens(gated_inside), arrays(3, 1, heads=4)),
     differentiated("keys_gradient", by_tokens(jax.checkpoint(decaying_keys)), arrays(3, gates=[4])),
     differentiated("chunks_gradient", by_chunks(), in_chunks()),
+    Case(
+        "cotangent_is_v",
+        jax.grad(weighed_by_values, range(6)),
+        arrays(2),
+        {"mps.gated_delta_gradient": 1},
+    ),
 ]

@@ -189,9 +189,10 @@ class Rule:
             return -(Einsum.of(*sides) * of_inverted.renamed(names)).sum(a, b)
 
         of_inverted = self.inverted().derivative(of_atom) if self.inverse else Einsum()
-        loss = (of_output.at() * self.output()).sum(*self.output_indices)
-        loss += (Einsum.of(of_state) * self.next_state()).sum(*self.state.indices)
-        return loss.derivative(of_factor)
+        # The cotangent is not differentiated, though it may be the very array that v is.
+        by_output = of_output.at() * self.output().derivative(of_factor)
+        by_state = Einsum.of(of_state) * self.next_state().derivative(of_factor)
+        return by_output.sum(*self.output_indices) + by_state.sum(*self.state.indices)
 
 
 def targets(atom: Factor) -> list[Index]:
