@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
+from ..dialects import hlo
+from ..dialects.hlo import Tensor
 from ..ir import dtypes
 from ..ir.ops import attr, producer
-from .algebra import Factor, Product, is_outer_product
-from .axes import Axis, Dim, among, extent, identify, leaves, new_dims
+from .algebra import Factor, Product, build_product, is_moderate, is_outer_product
+from .axes import Axis, Dim, Layout, among, extent, identify, leaves, new_dims
 from .polynomials import Atom, Monomial, Polynomial, RowSum, TooLargeError
 from .reductions import Reduction, without_unit_sum
 from .view import TRANSPARENT, Term, same
@@ -154,6 +156,8 @@ class Contractions:
             self.indicators.get(x, True) for x, _ in factors
         ):
             return None
+        if not is_moderate(number):
+            return None
         order = [*self._atoms, *self._divisors, *self.indicators]
         return Product(number, sorted(factors, key=lambda factor: order.index(factor.term)))
 
@@ -226,6 +230,20 @@ class Contractions:
         self._visits += 1
         if self._visits > _MAX_VISITS:
             raise TooLargeError
+
+
+def build_cotangent(factors: Product[Term], layout: Layout) -> Tensor:
+    """What `as_product` gave, in float32 and compact.
+
+    Its indicators select: a program masks a quotient just where that is infinite or NaN.
+    """
+    numbers = [factor for factor in factors.factors if factor.term.dtype != dtypes.BOOL]
+    x = build_product(Product(factors.coefficient, numbers), layout, dtypes.F32)
+    x = x or hlo.constant(1, dtypes.F32)
+    for term, _ in factors.factors:
+        if term.dtype == dtypes.BOOL:
+            x = hlo.select(term.tensor(layout, compact=True), x, 0)
+    return x
 
 
 def _as_sum(term: Term) -> _Sum | None:

@@ -168,6 +168,11 @@ def layer_norm(x, scale, bias):
     ) + bias
 
 
+def masked_logarithm(x, mask):
+    """Its cotangent is 0 / 0 where the mask hides it."""
+    return jnp.where(mask, jnp.log(jnp.where(mask, jax.nn.softmax(x), 0)), 0)
+
+
 ROWS, OTHER_ROWS = normal(2, 5, 8), normal(2, 5, 8, seed=1)
 SCALED = {"mps.scaled_norm_gradient": 1, "mps.rms_norm_gradient": 0, "mps.layer_norm_gradient": 0}
 CASES += [
@@ -188,6 +193,17 @@ CASES += [
         with_gradients(plain_softmax, 0),
         (ROWS, OTHER_ROWS),
         {"mps.softmax_gradient": 1, "mps.softmax": 1},
+    ),
+    Case(
+        "softmax_with_a_hidden_nan",
+        with_gradients(masked_logarithm, 0),
+        (ROWS, OTHER_ROWS > 0, OTHER_ROWS),
+        {"mps.softmax_gradient": 1},
+    ),
+    Case(
+        "softmax_with_huge_factors",
+        jax.grad(lambda x, w: (jax.nn.softmax(x) * 1e25 * w * 1e25).sum()),
+        (ROWS, OTHER_ROWS * 1e-30),
     ),
     Case(
         "log_softmax",

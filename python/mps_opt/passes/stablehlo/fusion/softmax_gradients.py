@@ -11,9 +11,16 @@ from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr, users
-from ....matching.algebra import Product, build_product
+from ....matching.algebra import Product
 from ....matching.axes import Dim, among, extent, leaves
-from ....matching.contractions import ARITHMETIC, Contractions, Terms, significant, span
+from ....matching.contractions import (
+    ARITHMETIC,
+    Contractions,
+    Terms,
+    build_cotangent,
+    significant,
+    span,
+)
 from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import Site, Term, at_site, promote
 from .labels import Labels, gathered_labels, one_hot_labels, scattered_labels
@@ -43,8 +50,8 @@ def softmax_gradient(site: Site) -> Tensor | None:
         if power == 0 and core.term.name == "mps.softmax":
             continue  # As this pattern leaves it.
         y = _softmax(core, layout, axis)
-        cotangent = build_product(factors, layout, dtypes.F32) or hlo.constant(1, dtypes.F32)
-        cotangent = math.prod([y] * int(power - 1), start=cotangent.broadcast_to(y.shape))
+        cotangent = build_cotangent(factors, layout).broadcast_to(y.shape)
+        cotangent = math.prod([y] * int(power - 1), start=cotangent)
         if power:
             return site.result(mps.softmax_gradient(y, cotangent, axis), layout)
         return site.result(
@@ -91,8 +98,7 @@ def _fuse_cross_entropy(
     layout = site.layout_ending_in(core.axes)
     rows, count = layout[:-1], extent(core.axes)
     chosen = labels.tensor(rows, count)
-    g = build_product(factors, rows, dtypes.F32) or hlo.constant(1, dtypes.F32)
-    g = g.broadcast_to(chosen.shape)
+    g = build_cotangent(factors, rows).broadcast_to(chosen.shape)
     if not keeps_row:
         inside = hlo.elementwise("clamp", 0, chosen, count - 1)
         chosen, g = inside, hlo.select(hlo.compare(inside, "EQ", chosen), g, 0)
