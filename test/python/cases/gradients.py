@@ -87,6 +87,21 @@ CASES = [
         qkv(),
         BOTH,
     ),
+    *(
+        Case(
+            f"attention_scaled_{name}",
+            with_gradients(lambda *xs, by=by: attention()(*xs) * by, 0, 1, 2),
+            tuple(np.float16(x) for x in (*qkv()[:2], qkv()[2] * v, normal(2, 4, 10, 8) * g)),
+            {"mps.attention_gradient": 1},
+        )
+        for name, by, v, g in [("down", 2**-8, 200, 1e4), ("up", 2**14, 0.01, 2e-6)]
+    ),
+    attended(
+        "attention_tiny_scale",
+        lambda q, k, v: jax.nn.softmax((q * 1e-25) @ (k * 1e-20).mT) @ v,
+        [x * by for x, by in zip(qkv(kv_heads=4), (1e25, 1e20, 1), strict=True)],
+        fused={"mps.attention_gradient": 0},
+    ),
     attended("attention_late", late, qkv(kv_heads=4)),
     attended("attention_one_kv_head", attention(), qkv(kv_heads=1)),
     *(attended(f"attention_at_{'qkv'[i]}", attention(), qkv(), [i]) for i in range(3)),

@@ -17,7 +17,7 @@ from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import attr, is_unused, producer, users
 from ....ir.types import Typed, type_of
-from ....matching.algebra import both_orders, scaled
+from ....matching.algebra import both_orders, dtype_for_moved, is_moderate, scaled
 from ....matching.axes import (
     Dim,
     among,
@@ -41,6 +41,9 @@ from .scores import Condition, Scores, gated, trace_scores
 _DOT = "stablehlo.dot_general"
 # Weights that meet nothing but a cotangent could as well be a softmax over the wrong axis.
 _FEWEST_SCORES_FOR_V_ALONE = 256
+# The kernel's results are scaled after they are rounded. In float16, one that is then scaled down
+# could have overflowed, and one that is scaled up by more than this could have underflowed.
+_LARGEST_FLOAT16_COEFFICIENT = 16
 
 
 @dataclass
@@ -115,6 +118,7 @@ def _fuse_around(source: ir.OpView, root: ir.OpView) -> bool:
     require(len(ends) == len(dots), "a dot of the probabilities is none that attention has")
     _require_unshared(flow, core, ends)
     require(not scores.factors.factors, "the scale is not a constant")
+    require(is_moderate(scores.scale), "the scale is so far from 1 that q·k could overflow")
     mixing = _mixing(algebra, core, scores, backward)
     zeroed = _prove(algebra, core, scores, mixing, backward)
     _replace(algebra, core, scores, mixing, zeroed, backward)
@@ -293,6 +297,7 @@ def _prove(
             "attention's has not",
         )
         end.coefficient = (found or 0) / (1 if end.index == 2 else scores.scale)
+        require(is_moderate(end.coefficient), "a factor is so far from 1 that it could overflow")
     return zeroed
 
 
@@ -348,6 +353,8 @@ def _replace(
     roles = assign_roles(result_axes, scores, leaves(shared), keys, None)
     require(set(roles.value_features) == set(leaves(features)), "the scores are a broadcast")
     dtype = promote(*(x.dtype for x in inputs), *(type_of(end.op.result).dtype for end in ends))
+    is_safe = all(0.999 < abs(end.coefficient) <= _LARGEST_FLOAT16_COEFFICIENT for end in ends)
+    dtype = dtype if is_safe else dtype_for_moved(dtype, dtype)
     with ir.InsertionPoint(first):
         mask = build_mask(scores.steps, roles.scores, None)
         require(not on_weights or mask.masked_rows != "nan", "it zeroes a row of NaN weights")
