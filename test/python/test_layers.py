@@ -107,6 +107,13 @@ def ends_reversed(weights, x):
     return x @ x.mT
 
 
+def magnified_tail(weights, x):
+    """The last GELU must stay as written, though the logarithm is outside its layer."""
+    for w in weights:
+        x = jax.nn.gelu(rms(x) @ w["q"] - abs(x @ w["k"]), approximate=False)
+    return jnp.log(abs(x))
+
+
 def gradient(model):
     return jax.grad(lambda weights, x: jax.tree.leaves(model(weights, x))[0].sum())
 
@@ -127,6 +134,7 @@ PROGRAMS = {
     "masks_that_differ": (masks_that_differ, False),
     "channels_first": (channels_first, False),
     "ends_reversed": (ends_reversed, False),
+    "magnified_tail": (magnified_tail, False),
     "gradient_of_pre_norm": (gradient(pre_norm), True),
     "gradient_of_stacked": (gradient(stacked), False),
     "with_update": (with_update, True),

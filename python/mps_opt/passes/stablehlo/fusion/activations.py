@@ -12,7 +12,7 @@ from ....dialects import mps
 from ....dialects.hlo import Tensor, splat_value
 from ....ir import dtypes
 from ....ir.moves import MOVES
-from ....ir.ops import enum_attr
+from ....ir.ops import LAYER_MARKER, enum_attr
 from ....matching.algebra import (
     Product,
     both_orders,
@@ -83,7 +83,7 @@ def require_unmagnified(site: Site) -> None:
 
 def _is_magnified(value: ir.Value) -> bool:
     """Whether a logarithm, a root or a quotient reads the value, or a multiple of it."""
-    pending = [value]
+    pending, beyond = [value], list[ir.Value]()
     for reached in itertools.islice(pending, _MAX_READERS):
         for use in reached.uses:
             user, position = use.owner, use.operand_number
@@ -97,7 +97,10 @@ def _is_magnified(value: ir.Value) -> bool:
             shifts = name in ("add", "subtract", "power") and numbers[1 - position] is not None
             if shifts or name in _KEEP_SMALL_VALUES:
                 pending.append(user.results[0])
-    return False
+            elif user.operation.name == LAYER_MARKER:
+                # At the edge of folded layers, any result of this type may stand for the value.
+                beyond += [x for x in user.results if x.type == reached.type]
+    return any(map(_is_magnified, dict.fromkeys(beyond)))
 
 
 @at_site
