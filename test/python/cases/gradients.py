@@ -263,7 +263,7 @@ for name, activation in ACTIVATIONS.items():
         with_gradients(lambda x, up, f=activation: f(x) * up, 0, 1),
         *(ROWS, OTHER_ROWS, normal(2, 5, 8, seed=2)),
         fused={f"mps.{name[:4]}_gradient": 1, f"mps.{name[:4]}": 1},
-    )[:2]
+    )[: 3 if name == "silu" else 2]
 
 
 def routed(x, stack, chosen):

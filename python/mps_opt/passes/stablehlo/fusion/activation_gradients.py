@@ -26,7 +26,7 @@ from ....matching.contractions import (
 )
 from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, same
-from .activations import require_unmagnified
+from .activations import require_unmagnified, sigmoid_input
 from .formulas import inputs_of, operation
 
 _GATES = ("logistic", "mps.sigmoid", "tanh", "erf", "erfc")
@@ -58,7 +58,9 @@ def activation_gradient(site: Site) -> Tensor | None:
 
 
 def _gate(term: Term) -> tuple[str, list[Term]]:
-    """JAX spells its logistic as 1 / (1 + exp(-x))."""
+    """JAX spells its logistic as 1 / (1 + exp(-x)), and in float16 with a select on x's sign."""
+    if term.name == "divide" and term.args[0].name == "select" and (x := sigmoid_input(term)):
+        return "logistic", [x]
     if term.name == "divide" and term.args[0].scalar == 1 and term.args[1].name == "add":
         for one, exponential in both_orders(term.args[1].args):
             if one.scalar == 1 and exponential.name == "exponential":

@@ -172,6 +172,14 @@ def _activation_at(site: Site) -> Activation | None:
     return None if waits_for_operand(site, found.others, _is(found.name)) else found
 
 
+def sigmoid_input(term: Term) -> Term | None:
+    """The x of which `term` is the sigmoid, in any spelling."""
+    found = _activation(term, product(term))
+    if found is None or found.name != "sigmoid" or found.others != Product():
+        return None
+    return found.formula.x
+
+
 def _is(name: str) -> Callable[[Term], bool]:
     return lambda term: (
         (found := _activation(term, product(term))) is not None and found.name == name
