@@ -57,6 +57,7 @@ class Contractions:
         self._visits = 0
         # The atoms that are 1 where a boolean term has the given value, and 0 elsewhere.
         self.indicators: dict[Term, bool] = {}
+        self._selecting: set[Atom] = set()
         self.know(*known)
 
     def know(self, *terms: Term) -> None:
@@ -134,6 +135,7 @@ class Contractions:
                 return self.times(first, self._inverse(last))
             case "select":
                 kept, other = (self.indicator(term.args[0], side) for side in (True, False))
+                self._selecting.update(x for each in kept.terms for x, _ in each)
                 return self.times(first, kept) + self.times(self.expand(last), other)
             case "mps.softmax_gradient":
                 weighed = self.times(first, self.expand(last))
@@ -160,6 +162,16 @@ class Contractions:
             return None
         order = [*self._atoms, *self._divisors, *self.indicators]
         return Product(number, sorted(factors, key=lambda factor: order.index(factor.term)))
+
+    def build(self, factors: Product[Term], layout: Layout) -> Tensor:
+        """What `as_product` gave, in float32 and compact. A select stays one: it may hide a NaN."""
+        others = [factor for factor in factors.factors if factor.term not in self._selecting]
+        x = build_product(Product(factors.coefficient, others), layout, dtypes.F32)
+        x = x or hlo.constant(1, dtypes.F32)
+        for term, _ in factors.factors:
+            if term in self._selecting:
+                x = hlo.select(term.tensor(layout, compact=True), x, 0)
+        return x
 
     def indicator(self, condition: Term, value: bool) -> Polynomial:
         while condition.name == "not":
@@ -230,20 +242,6 @@ class Contractions:
         self._visits += 1
         if self._visits > _MAX_VISITS:
             raise TooLargeError
-
-
-def build_cotangent(factors: Product[Term], layout: Layout) -> Tensor:
-    """What `as_product` gave, in float32 and compact.
-
-    Its indicators select: a program masks a quotient just where that is infinite or NaN.
-    """
-    numbers = [factor for factor in factors.factors if factor.term.dtype != dtypes.BOOL]
-    x = build_product(Product(factors.coefficient, numbers), layout, dtypes.F32)
-    x = x or hlo.constant(1, dtypes.F32)
-    for term, _ in factors.factors:
-        if term.dtype == dtypes.BOOL:
-            x = hlo.select(term.tensor(layout, compact=True), x, 0)
-    return x
 
 
 def _as_sum(term: Term) -> _Sum | None:

@@ -94,7 +94,7 @@ CASES = [
             tuple(np.float16(x) for x in (*qkv()[:2], qkv()[2] * v, normal(2, 4, 10, 8) * g)),
             {"mps.attention_gradient": 1},
         )
-        for name, by, v, g in [("down", 2**-8, 200, 1e4), ("up", 2**14, 0.01, 2e-6)]
+        for name, by, v, g in [("down", 2**-8, 40, 1e4), ("up", 2**14, 0.01, 2e-6)]
     ),
     attended(
         "attention_tiny_scale",

@@ -17,13 +17,7 @@ from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....ir.ops import producer
 from ....matching.algebra import both_orders, scaled
-from ....matching.contractions import (
-    ARITHMETIC,
-    Contractions,
-    build_cotangent,
-    is_near,
-    significant,
-)
+from ....matching.contractions import ARITHMETIC, Contractions, is_near, significant
 from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, same
 from .activations import require_unmagnified, sigmoid_input
@@ -174,7 +168,7 @@ def _fuse(site: Site, derivative: Derivative) -> Tensor | None:
         return None
     if derivative.keeps_tail:
         require_unmagnified(site)
-    cotangent = build_cotangent(factors, site.dims)
+    cotangent = algebra.build(factors, site.dims)
     operands = x.tensor(site.dims, dtypes.F32), cotangent.broadcast_to(site.shape)
     if name == "silu":
         return site.result(mps.silu_gradient(*operands), site.dims)

@@ -13,14 +13,7 @@ from ....ir import dtypes
 from ....ir.ops import attr, users
 from ....matching.algebra import Product
 from ....matching.axes import Dim, among, extent, leaves
-from ....matching.contractions import (
-    ARITHMETIC,
-    Contractions,
-    Terms,
-    build_cotangent,
-    significant,
-    span,
-)
+from ....matching.contractions import ARITHMETIC, Contractions, Terms, significant, span
 from ....matching.polynomials import Polynomial, TooLargeError
 from ....matching.view import Site, Term, at_site, promote
 from .labels import Labels, gathered_labels, one_hot_labels, scattered_labels
@@ -50,7 +43,7 @@ def softmax_gradient(site: Site) -> Tensor | None:
         if power == 0 and core.term.name == "mps.softmax":
             continue  # As this pattern leaves it.
         y = _softmax(core, layout, axis)
-        cotangent = build_cotangent(factors, layout).broadcast_to(y.shape)
+        cotangent = algebra.build(factors, layout).broadcast_to(y.shape)
         cotangent = math.prod([y] * int(power - 1), start=cotangent)
         if power:
             return site.result(mps.softmax_gradient(y, cotangent, axis), layout)
@@ -88,17 +81,23 @@ def cross_entropy_gradient(site: Site) -> Tensor | None:
         terms = list(significant(g).items())
         factors = algebra.as_product(*terms[0]) if len(terms) == 1 else None
         if factors is not None:
-            return _fuse_cross_entropy(site, core, labels, factors, keeps_row=keeps_row)
+            return _fuse_cross_entropy(site, core, algebra, labels, factors, keeps_row=keeps_row)
     return None
 
 
 def _fuse_cross_entropy(
-    site: Site, core: Exponentials, labels: Labels, factors: Product[Term], *, keeps_row: bool
+    site: Site,
+    core: Exponentials,
+    algebra: Contractions,
+    labels: Labels,
+    factors: Product[Term],
+    *,
+    keeps_row: bool,
 ) -> Tensor:
     layout = site.layout_ending_in(core.axes)
     rows, count = layout[:-1], extent(core.axes)
     chosen = labels.tensor(rows, count)
-    g = build_cotangent(factors, rows).broadcast_to(chosen.shape)
+    g = algebra.build(factors, rows).broadcast_to(chosen.shape)
     if not keeps_row:
         inside = hlo.elementwise("clamp", 0, chosen, count - 1)
         chosen, g = inside, hlo.select(hlo.compare(inside, "EQ", chosen), g, 0)
