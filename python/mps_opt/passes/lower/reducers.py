@@ -9,6 +9,7 @@ from jaxlib.mlir import ir
 
 from ...dialects import mlx
 from ...dialects.array import Array
+from ...dialects.rules.common import broadcast_shapes
 from ...ir import dtypes
 from ...ir.types import type_of
 from ..stablehlo.idioms.reducers import is_identity
@@ -27,7 +28,7 @@ def combine_with(block: ir.Block) -> Combine:
     """A reducer's body as a function on whole arrays."""
 
     def combine(left: Sequence[Array], right: Sequence[Array]) -> list[Array]:
-        shape = np.broadcast_shapes(*(x.shape for x in (*left, *right)))
+        shape = broadcast_shapes(*(x.shape for x in (*left, *right)))
         return [x.broadcast_to(shape) for x in apply_elementwise(block, *left, *right)]
 
     return combine

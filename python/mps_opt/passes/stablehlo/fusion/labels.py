@@ -2,9 +2,6 @@
 
 from typing import NamedTuple
 
-import numpy as np
-
-from ....analysis.evaluate import evaluate
 from ....dialects import hlo
 from ....dialects.access import attributes_of, group_operands
 from ....dialects.hlo import Tensor
@@ -13,6 +10,7 @@ from ....ir.ops import attr, enum_attr
 from ....matching.algebra import both_orders
 from ....matching.axes import Axis, Dim, Layout, among, leaves
 from ....matching.view import Term
+from ..idioms.bodies import counts_along
 
 
 class Labels(NamedTuple):
@@ -53,7 +51,7 @@ def scattered_labels(term: Term, classes: Dim) -> Labels | None:
         grid[position] = term.dims[own]
     shape = updates.shape
     if any(
-        size > 1 and not dim for size, dim in zip(shape, [*grid, *[()] * len(shape)], strict=False)
+        size != 1 and not dim for size, dim in zip(shape, [*grid, *[()] * len(shape)], strict=False)
     ):
         return None
     each = Term(updates.value, [*grid, *[()] * (updates.ndim - len(grid))])
@@ -90,9 +88,8 @@ def _addressed(
     rows = dict(zip(options["batch_axes"] or (), options["batch_dims"] or (), strict=True))
     others = []
     for axis, index in zip(options["axes"], indices, strict=True):
-        known = evaluate(index.value, 1 << 24) if index.size == table.shape[axis] else None
-        is_vector = index.size in index.shape
-        if is_vector and known is not None and np.array_equal(known.ravel(), np.arange(index.size)):
+        is_vector = index.size == table.shape[axis] and index.size in index.shape
+        if is_vector and counts_along(index.value, index.shape.index(index.size)):
             rows[axis] = index.shape.index(index.size)
         else:
             others.append((axis, index))
@@ -102,13 +99,13 @@ def _addressed(
     is_covered = all(a == axis or a in rows or size == 1 for a, size in enumerate(table.shape))
     return (
         (axis, labels, rows)
-        if is_covered and labels.dtype == dtypes.I32 and table.shape[axis] > 1
+        if is_covered and labels.dtype == dtypes.I32 and table.shape[axis] not in (0, 1)
         else None
     )
 
 
 def _labels(term: Term, axis: int, labels: Tensor, grid: list[Dim]) -> Labels:
-    own = [dim if size > 1 else () for dim, size in zip(grid, labels.shape, strict=True)]
+    own = [dim if size != 1 else () for dim, size in zip(grid, labels.shape, strict=True)]
     return Labels(Term(labels.value, own), axis in attr(term.op, "wrapped_axes", ()))
 
 

@@ -51,7 +51,7 @@ def cross_entropy(site: Site) -> Tensor | None:
     require(feeds_only(normaliser.value, site.op), "the normaliser is needed elsewhere")
     require(set(logits.axes) >= set(site.axes), "several labels share one row of logits")
 
-    own = [dim if size > 1 else () for dim, size in zip(grid, indices[0].shape, strict=True)]
+    own = [dim if size != 1 else () for dim, size in zip(grid, indices[0].shape, strict=True)]
     labels = Term(indices[0].value, own).tensor(site.dims)
     if options["wrapped_axes"]:
         labels = hlo.select(hlo.compare(labels, "LT", 0), labels + table.shape[axis], labels)

@@ -3,6 +3,9 @@
 import math
 from typing import NamedTuple
 
+from ....ir import dtypes
+from ....ir.ops import attr, enum_attr
+from ....ir.sizes import exact_quotient, is_symbolic, proven
 from ....matching.algebra import Sum, Summand, both_orders, close, is_value, scaled, total
 from ....matching.axes import Dim, extent, same_axes
 from ....matching.reductions import Reduction
@@ -10,7 +13,7 @@ from ....matching.view import Term, same
 
 
 class Moment(NamedTuple):
-    """weight * sum(x²), or for `centred` weight * sum((x - mean(x))²), with x not yet bound."""
+    """weight * mean(x²), or for `centred` weight * mean((x - mean(x))²), with x not yet bound."""
 
     over: Reduction
     x: Term
@@ -18,14 +21,48 @@ class Moment(NamedTuple):
     centred: bool
 
 
+def _size_of(term: Term) -> int | None:
+    """The symbolic size that a scalar holds, or a product with one."""
+    if term.name == "mps.size":
+        return attr(term.op, "value")
+    if term.dtype not in (dtypes.F32, dtypes.I32, dtypes.I64):
+        return None
+    if term.name == "convert":
+        return _size_of(term.args[0])
+    if term.name == "multiply" and term.dtype != dtypes.F32:
+        a, b = (_size_of(x) if x.scalar is None else int(x.scalar) for x in term.args)
+        return None if a is None or b is None else a * b
+    return None
+
+
+def _as_mean(term: Term) -> tuple[Reduction, float] | None:
+    """`term` as a multiple of a mean: a sum, over the number of its terms if that is symbolic."""
+    count = _size_of(term.args[1]) if term.name == "divide" else 1
+    if count is None or not (over := Reduction.of(term.args[0] if count != 1 else term, "add")):
+        return None
+    multiple = extent(over.axes) if count == 1 else exact_quotient(extent(over.axes), count)
+    return None if multiple is None or is_symbolic([multiple]) else (over, multiple)
+
+
+def _unless_empty(term: Term) -> Term:
+    """Skips the NaN that `jnp.var` gives for a count of 0."""
+    test = term.args[0] if term.name == "select" else term
+    if test is term or test.name != "compare" or test.args[1].scalar != 0:
+        return term
+    count = _size_of(test.args[0])
+    if count is None or enum_attr(test.op, "comparison_direction") != "GT":
+        return term
+    return term.args[1] if proven(count - 1) else term
+
+
 def mean_axes(term: Term, x: Term, weight: float = 1) -> Dim | None:
     """The axes over which `weight * term` is the mean of x, if it is."""
     summed, outer = scaled(term)
-    over = Reduction.of(summed, "add")
+    over, multiple = _as_mean(summed) or (None, 0)
     if over is None or over.operand is None:
         return None
     operand, inner = scaled(over.operand, is_value(x))
-    is_mean = close(weight * outer * inner * extent(over.axes), 1, term.dtype)
+    is_mean = close(weight * outer * inner * multiple, 1, term.dtype)
     return over.axes if is_mean and over.binds(operand, x) else None
 
 
@@ -61,11 +98,11 @@ def _squared(terms: list[Term]) -> Summand[Term] | None:
 
 
 def _sum_of_squares(summand: Summand[Term]) -> Moment | None:
-    over = Reduction.of(summand.term, "add")
+    over, multiple = _as_mean(_unless_empty(summand.term)) or (None, 0)
     square = over and _squared(over.operands)
     if not over or not square:
         return None
-    weight, centring = summand.weight * square.weight, centring_of(square.term)
+    weight, centring = summand.weight * square.weight * multiple, centring_of(square.term)
     if centring and over.runs_over(centring[1]):
         return Moment(over, centring[0], weight, True)
     return Moment(over, square.term, weight, False)
@@ -96,7 +133,7 @@ def _one_pass_variance(summands: list[Summand[Term]]) -> Moment | None:
         moment, square = _sum_of_squares(first), _squared([second.term])
         if not moment or not square or moment.centred or moment.weight <= 0:
             continue
-        ratio = -second.weight * square.weight / (moment.weight * extent(moment.over.axes))
+        ratio = -second.weight * square.weight / moment.weight
         if ratio > 0 and same_axes(
             mean_axes(square.term, moment.x, math.sqrt(ratio)), moment.over.axes
         ):

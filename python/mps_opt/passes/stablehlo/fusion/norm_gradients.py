@@ -69,7 +69,7 @@ def _candidates(site: Site) -> Iterator[Gradient]:
             if moment is None or not moment.over.binds_among(site.axes):
                 continue
             axes = moment.over.axes
-            x, weight, eps = moment.x, moment.weight * extent(axes), statistic.constant
+            x, weight, eps = moment.x, moment.weight, statistic.constant
             cotangent = factors.without(variance)
             cotangent.coefficient *= sign
             is_norm = weight > 0 and 0 <= eps < math.inf and x.dtype in FUSED_DTYPES

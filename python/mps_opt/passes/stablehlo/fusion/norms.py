@@ -170,7 +170,7 @@ def _numerator(
         whole = Product(weight * factors.coefficient, factors.without(candidate).factors)
         if moment.centred and not centring and not _take_mean(others, x, axes, whole):
             return None
-        count = moment.weight * extent(axes)
+        count = moment.weight
         if count <= 0 or not 0 <= statistic.constant < math.inf:
             raise _Miss("the variance or eps is negative", moment.centred)
         if not is_moderate(count):

@@ -9,7 +9,8 @@ from jaxlib.mlir import ir
 from ....analysis.evaluate import compact, evaluate
 from ....dialects import hlo
 from ....ir import dtypes
-from ....ir.ops import enum_attr, producer
+from ....ir.ops import attr, enum_attr, producer
+from ....ir.sizes import is_symbolic
 from ....ir.types import type_of
 
 _COMMUTATIVE = frozenset({"add", "maximum", "EQ", "NE", "mps.logaddexp"})
@@ -41,8 +42,22 @@ def formula(value: ir.Value, names: Mapping[ir.Value, str], depth: int = 8) -> s
 def counts_along(value: ir.Value, axis: int, *, backwards: bool = False) -> bool:
     """Whether each element is its own index along `axis`, however that is spelled."""
     shape, dtype = type_of(value)
+    if is_symbolic(shape):
+        return not backwards and _is_iota(value, axis)
     known = evaluate(value, math.prod(shape)) if dtypes.is_integer(dtype) else None
     if known is None:
         return False
     indices = np.arange(shape[axis])[:: -1 if backwards else 1]
     return bool((np.moveaxis(compact(known), axis, -1) == indices).all())
+
+
+def _is_iota(value: ir.Value, axis: int) -> bool:
+    """Whether the value is an iota along this axis, or a broadcast of one, and cannot wrap."""
+    shape, dtype = type_of(value)
+    if (op := producer(value, "stablehlo.broadcast_in_dim")) is not None:
+        placed, source = list(attr(op, "broadcast_dimensions")), op.operands[0]
+        is_whole = axis in placed and type_of(source).shape[placed.index(axis)] == shape[axis]
+        return is_whole and _is_iota(source, placed.index(axis))
+    op = producer(value, "stablehlo.iota")
+    is_wide = dtypes.is_integer(dtype) and dtype.itemsize >= 4
+    return op is not None and is_wide and attr(op, "iota_dimension") == axis

@@ -91,7 +91,8 @@ class Contents(dict[ir.Value, Elements]):
         if name == "constant":
             known = constant_value(op.result)
             return None if known is None else list(map(int, known.ravel()))
-        if not any(x in self for x in op.operands):
+        rounding = self._floored(op) if name == "select" else None
+        if not rounding and not any(x in self for x in op.operands):
             return None
         if name in ("reshape", "broadcast_in_dim"):
             dims = list(attr(op, "broadcast_dimensions", ()))
@@ -106,7 +107,7 @@ class Contents(dict[ir.Value, Elements]):
         operands: Sequence[ir.Value] = list(op.operands)
         if name == "compare" and enum_attr(op, "compare_type") != "UNSIGNED":
             function = _COMPARISONS[enum_attr(op, "comparison_direction")]
-        elif name == "select" and (rounding := self._floored(op)) is not None:
+        elif rounding is not None:
             function, operands = rounding
         if function is None:
             return None

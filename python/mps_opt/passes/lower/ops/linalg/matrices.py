@@ -13,6 +13,7 @@ from .....dialects.devices import put_on_cpu
 from .....errors import UnsupportedError
 from .....ir import dtypes
 from .....ir.ops import attr
+from .....ir.sizes import is_symbolic
 from .....ir.types import type_of
 from ..custom_calls import call_option, lowers_custom_call
 
@@ -115,6 +116,9 @@ def height(a: Array) -> Array:
 def diagonal(a: Array, below: int = 0) -> Array:
     *batch, m, n = a.shape
     start, count = below * n, min(m - below, n)
+    if is_symbolic([n]):  # The step of a slice must be a number.
+        places = mlx.arange(count, dtypes.I32) * (n + 1) + start
+        return mlx.take(a.reshape((*batch, m * n)), places, len(batch))
     taken = slice(start, start + count * (n + 1), n + 1)
     return a.reshape((*batch, m * n)).along(len(batch), taken)
 
