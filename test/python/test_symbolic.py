@@ -47,6 +47,7 @@ def convolve(x, stride, padding):
 PROGRAMS = {
     "argmax": lambda x: (x.argmax(1), x.argmin(0), jnp.argsort(x)),
     "padding_by_remainder": lambda x: jnp.pad(x, ((0, -x.shape[0] % 4), (1, 0))),
+    "running": lambda x: (x.cumsum(0), x.cumprod(1), lax.cummax(x, 1, reverse=True)),
 }
 
 

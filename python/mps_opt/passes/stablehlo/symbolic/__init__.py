@@ -6,7 +6,7 @@ from ....errors import UnsupportedError
 from ....ir import sizes
 from ....ir.context import run_native
 from ....ir.locations import describe
-from ....ir.ops import attr, blocks, body, functions, is_public, walk
+from ....ir.ops import attr, blocks, body, functions, is_public, operations, walk
 from ....ir.signatures import solve
 from ....ir.symbolic import declare, has_symbols
 from ....rewrite.report import Remark, Report
@@ -16,8 +16,6 @@ from .inference import NAMING, Inference
 from .rewriting import rewrite
 
 _VARIABLE = "jax.global_constant"
-# JAX leaves these functions public.
-_REDUCER = "reduce_window_"
 
 
 def needs_symbols(module: ir.Module) -> bool:
@@ -30,7 +28,7 @@ def name_sizes(module: ir.Module, report: Report) -> bool:
     if not needs_symbols(module):
         return False
     entry = _entry_of(module)
-    name = attr(entry, "sym_name")
+    name, reducers = attr(entry, "sym_name"), _reducers(module)
     _mark_variables(module, entry)
     del entry
     inline(module, report)
@@ -59,7 +57,7 @@ def name_sizes(module: ir.Module, report: Report) -> bool:
     declare(module, inference.symbols, inference.constraints)
     del original, draft
     for other, function in functions(module).items():
-        if other.startswith(_REDUCER) and other != name:
+        if other in reducers:
             function.attributes["sym_visibility"] = ir.StringAttr.get("private")
     run_native(module, "symbol-dce,cse")
     return True
@@ -74,9 +72,15 @@ def name_sizes_if_possible(module: ir.Module, report: Report) -> None:
             report.remarks.append(Remark("declined", "symbolic shapes", str(error), location))
 
 
+def _reducers(module: ir.Module) -> set[str]:
+    """The functions that custom calls name. JAX leaves those of its windows public."""
+    calls = (op for op in operations(module.operation) if "called_computations" in op.attributes)
+    return {each.value for op in calls for each in op.attributes["called_computations"]}
+
+
 def _entry_of(module: ir.Module) -> ir.OpView:
-    named = functions(module).items()
-    public = [f for name, f in named if is_public(f) and not name.startswith(_REDUCER)]
+    named, reducers = functions(module).items(), _reducers(module)
+    public = [f for name, f in named if is_public(f) and name not in reducers]
     if len(public) != 1:
         reason = "only one function can have symbolic shapes; choose it with --entry or entry="
         raise UnsupportedError(reason, describe(module.operation.location))
