@@ -48,6 +48,8 @@ PROGRAMS = {
     "argmax": lambda x: (x.argmax(1), x.argmin(0), jnp.argsort(x)),
     "padding_by_remainder": lambda x: jnp.pad(x, ((0, -x.shape[0] % 4), (1, 0))),
     "running": lambda x: (x.cumsum(0), x.cumprod(1), lax.cummax(x, 1, reverse=True)),
+    "perhaps_empty_convolution": lambda x: convolve(x, 1, "VALID"),
+    "perhaps_empty_padding": lambda x: lax.pad(x[1:], 1.0, ((1, 1, 2), (0, 0, 0))),
 }
 
 

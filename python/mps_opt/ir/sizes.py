@@ -273,6 +273,26 @@ def substituted(size: int, values: Mapping[str, int]) -> int:
     return sum(n * math.prod(map(value, monomial)) for monomial, n in terms_of(size).items())
 
 
+def resolved(size: int) -> int:
+    """The size without each `min` or `max` whose outcome is known here."""
+
+    def value(atom: Atom) -> int:
+        if atom.kind == "symbol":
+            return symbol(atom.text)
+        function = {"min": smaller, "max": larger}.get(atom.kind, operator.floordiv)
+        return function(*map(resolved, atom.operands))
+
+    return sum(n * math.prod(map(value, monomial)) for monomial, n in terms_of(size).items())
+
+
+def proven_equal(a: int, b: int) -> bool:
+    """Bounds alone cannot show that `max(n - 2, 0) * m` is `(n - 2) * m` where n >= 2."""
+    if not isinstance(gap := a - b, Size):
+        return gap == 0
+    gap = resolved(gap)
+    return proven(gap) and proven(-gap)
+
+
 def typical(size: int) -> int:
     """A number for a choice that is right either way, and only more or less fast."""
     return substituted(size, dict.fromkeys(symbols_of(size), 256)) if type(size) is Size else size

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 
-from ...ir.sizes import proven
+from ...ir.sizes import proven, proven_equal
 from ...ir.spans import Span
 from ...ir.types import Shape, TensorType, Typed
 from . import check, type_rule
@@ -18,8 +18,7 @@ def broadcast_to(x: Typed, *, shape: Shape) -> TensorType:
 
 @type_rule
 def reshape(x: Typed, *, shape: Shape) -> TensorType:
-    gap = math.prod(shape) - x.size
-    check(proven(gap) and proven(-gap), "cannot reshape {} to {}", x.shape, shape)
+    check(proven_equal(math.prod(shape), x.size), "cannot reshape {} to {}", x.shape, shape)
     return TensorType(shape, x.dtype)
 
 
