@@ -47,6 +47,8 @@ def convolve(x, stride, padding):
 PROGRAMS = {
     "argmax": lambda x: (x.argmax(1), x.argmin(0), jnp.argsort(x)),
     "padding_by_remainder": lambda x: jnp.pad(x, ((0, -x.shape[0] % 4), (1, 0))),
+    "strided_convolution": lambda x: convolve(x, 2, "SAME"),
+    "strided_pool": lambda x: lax.reduce_window(x, 0.0, lax.add, (3, 3), (2, 2), "SAME"),
     "running": lambda x: (x.cumsum(0), x.cumprod(1), lax.cummax(x, 1, reverse=True)),
     "perhaps_empty_convolution": lambda x: convolve(x, 1, "VALID"),
     "perhaps_empty_padding": lambda x: lax.pad(x[1:], 1.0, ((1, 1, 2), (0, 0, 0))),

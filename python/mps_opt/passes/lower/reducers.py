@@ -83,7 +83,7 @@ def reduce(
     axes: Sequence[int],
 ) -> list[Array]:
     """Reduces from `inits`, in row-major order. The results broadcast to the axes that remain."""
-    if xs[0].size == 0:
+    if 0 in xs[0].shape:
         return list(inits)
     if kind in NATIVE or (kind == "xor" and xs[0].dtype == dtypes.BOOL):
         results = [native_reduce(kind, xs[0], axes)]

@@ -26,7 +26,7 @@ _MOST_PLACES = 49
 @lowers("stablehlo.convolution")
 def convolution(op: ir.OpView, x: Array, kernel: Array) -> Array:
     shape, dtype = type_of(op.result)
-    if 0 in (*shape, x.size, kernel.size):
+    if 0 in (*shape, *x.shape, *kernel.shape):
         return mlx.constant(0, dtype)
     dims = stablehlo.ConvDimensionNumbers(op.attributes["dimension_numbers"])
     spatial = dims.kernel_spatial_dimensions

@@ -48,7 +48,7 @@ def dot(op: ir.OpView, x: Array, y: Array) -> Array:
 def einsum(op: ir.OpView, *operands: Array) -> Array:
     *terms, output = _labels(op)
     dtype = type_of(op.result).dtype
-    if any(x.size == 0 for x in operands):
+    if any(0 in x.shape for x in operands):
         return mlx.constant(0, dtype)
     x, ours = _summed_alone(operands[0], terms[0], output + "".join(terms[1:]))
     if len(operands) == 2:

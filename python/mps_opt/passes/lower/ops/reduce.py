@@ -49,7 +49,7 @@ def argmin(x: Array, *, axis: int, index_type: np.dtype) -> list[Array]:
 
 
 def _arg_extreme(kind: str, x: Array, axis: int, index_type: np.dtype) -> list[Array]:
-    if x.size == 0:
+    if 0 in x.shape:
         return [mlx.constant(0, x.dtype), mlx.constant(0, index_type)]
     value = reducers.native_reduce(kind, x, [axis], keepdims=True)
     if dtypes.is_float(x.dtype) and not current_target().argmax_finds_nan:

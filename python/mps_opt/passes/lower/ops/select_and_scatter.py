@@ -26,7 +26,7 @@ _FEW_TAPS = 16
 def select_and_scatter(op: ir.OpView, x: Array, source: Array, init: Array) -> Array:
     dtype, windows = type_of(op.result).dtype, windows_of(op)
     source, init = source.astype(dtype), init.astype(dtype)
-    if x.size == 0 or source.size == 0:
+    if 0 in x.shape or 0 in source.shape:
         return init
     index_type = dtypes.I32 if x.size < 1 << 31 else dtypes.I64
     # An element is known by its flat index, and padding by -1.

@@ -61,7 +61,7 @@ def pool(x: Array, *, kind: str, **geometry: Sequence[int]) -> Array:
 @lowers("stablehlo.reduce_window")
 def reduce_window(op: ir.OpView, *operands: Array) -> Sequence[Array]:
     xs, inits = reducers.operands_and_inits(op, operands)
-    if xs[0].size == 0 or 0 in type_of(op.results[0]).shape:
+    if 0 in xs[0].shape or 0 in type_of(op.results[0]).shape:
         return inits
     kind, windows, combine = reducer_kind(op), windows_of(op), reducers.combine_with(body(op))
     if kind in _SCANS and (scan := scan_of(windows, xs[0].shape)) is not None:
@@ -76,7 +76,7 @@ def reduce_window(op: ir.OpView, *operands: Array) -> Sequence[Array]:
 
 def _pool(kind: str, x: Array, windows: Sequence[Window]) -> Array:
     dtype = x.dtype
-    if x.size == 0 or not all(map(Window.places, windows, x.shape)):
+    if 0 in x.shape or not all(map(Window.places, windows, x.shape)):
         return mlx.constant(identity(kind, dtype), dtype)
     x = x.astype(dtypes.accumulator(dtype)) if kind == "add" else x
     x = sliding.padded(x, mlx.constant(identity(kind, x.dtype), x.dtype), windows)
