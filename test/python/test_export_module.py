@@ -381,3 +381,15 @@ def test_packed_weights_may_be_closed_over(exported):
     table, mix = np.asarray(packed["table"]), np.asarray(packed["mix"])
     assert isinstance(port.Model().table, nn.QuantizedEmbedding) and len(port.weights) == 6
     assert_close(port.main(mx.array(TOKENS))[0], table[TOKENS] @ mix @ table.T)
+
+
+def test_a_private_name_does_not_take_its_siblings(exported):
+    params = {"_gain": jnp.asarray(normal(64)), "gain": jnp.asarray(normal(3, 64))}
+
+    def apply(x):
+        return x * params["_gain"] + params["gain"]
+
+    net = exported(apply, X).Model()
+    net.load_weights(tree_flatten(net.parameters()))
+    assert_close(net.gain, params["gain"])
+    assert_close(net(mx.array(X)), apply(X))

@@ -46,7 +46,7 @@ Node = Any
 
 
 def model_tree(weights: Mapping[str, np.ndarray], candidates: Sequence[Candidate]) -> Node:
-    paths = _unboxed({name: _path(name) for name in weights})
+    paths = _unboxed(_paths(weights))
     below: dict[Path, set[str]] = {}
     for name, path in paths.items():
         for length in range(len(path) + 1):
@@ -67,9 +67,22 @@ def model_tree(weights: Mapping[str, np.ndarray], candidates: Sequence[Candidate
     return {"layers": tree} if isinstance(tree, list) else tree
 
 
-def _path(name: str) -> Path:
+def _paths(names: Collection[str]) -> dict[str, Path]:
     """MLX takes no name that starts with an underscore for a parameter."""
-    return tuple(key.lstrip("_") or "unnamed" for key in name.split("."))
+    given = {name: name.split(".") for name in names}
+    taken = {(*keys[: at + 1],) for keys in given.values() for at in range(len(keys))}
+
+    def visible(above: Sequence[str], key: str) -> str:
+        own = key.lstrip("_") or "unnamed"
+        # `load_weights` takes both spellings, so `_a` must not become its sibling `a`.
+        while own != key and (*above, own) in taken:
+            own += "_"
+        return own
+
+    return {
+        name: tuple(visible(keys[:at], key) for at, key in enumerate(keys))
+        for name, keys in given.items()
+    }
 
 
 def _unboxed(paths: dict[str, Path]) -> dict[str, Path]:
