@@ -101,3 +101,12 @@ def test_cross_entropy_fuses_for_any_number_of_rows(assert_general):
     examples = [x, jax.ShapeDtypeStruct(x.shape[:1], np.int32)]
     assert "cross_entropy" in fusions(loss, *examples)
     assert_general(loss, examples, *([normal(a, b), integers(-b, b, a)] for a, b in SIZES))
+
+
+def test_sizes_that_are_not_provably_equal_are_refused(tmp_path):
+    @jax.grad
+    def gradient(x):
+        return (lax.reduce_window(x, -np.inf, lax.max, (3, 1), (2, 1), "SAME") ** 2).sum()
+
+    with pytest.raises(mps_opt.UnsupportedError, match="cannot have these symbolic sizes"):
+        mps_opt.export(gradient, matrix(), path=tmp_path, target="metal")

@@ -12,6 +12,7 @@ from ...analysis.ranges import Range, Ranges
 from ...dialects import mlx
 from ...dialects.access import SPECS, attributes_of, group_operands
 from ...dialects.array import Array
+from ...dialects.rules import RuleError
 from ...errors import UnsupportedError
 from ...ir import dtypes
 from ...ir.locations import describe
@@ -168,6 +169,9 @@ def _lower_for_every_size(op: ir.OpView, state: _State, vectorised: bool) -> Seq
         results = in_each_case(attempt)
         # What one of several cases has built is out of the reach of later ops.
         shared.update(state.shared if len(attempts) == 1 else {})
+    except RuleError as error:
+        # Two forms of one size can be equal, though not provably so.
+        raise UnsupportedError(f"it cannot have these symbolic sizes: {error}") from None
     finally:
         state.shared = shared
     return results
