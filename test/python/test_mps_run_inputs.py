@@ -91,3 +91,10 @@ def test_a_value_that_a_narrow_type_cannot_hold_is_refused(dtype, good, bad):
 def test_a_check_of_nans_says_that_it_tests_little():
     module = jax.jit(lambda x: jax.numpy.log(x).sum()).lower(np.ones(64, np.float32)).as_text()
     assert "is NaN in 1 of 1 places" in mps_run("--check", stdin=module).errors
+
+
+def test_numbered_weights_keep_their_names_beside_an_unnamed_file():
+    weights = {"w1": W, "w2": 2 * W}
+    lowered = jax.jit(lambda x, p: x * p["w1"] - p["w2"]).lower(X, weights)
+    files = [*saved("npz", weights), *saved("npy", {"batch": X})]
+    assert "[ 3. 10.]" in mps_run("--inputs", *files, stdin=lowered.as_text(debug_info=True)).text

@@ -54,7 +54,7 @@ def bind(
     chosen = _by_name(given, names)
     if len(chosen) < len(names):
         # A file's name may be an accident, unless every argument has its file.
-        chosen = {n: i for n, i in chosen.items() if not given[i].is_placed}
+        chosen = {n: i for n, i in chosen.items() if not _is_named_by_place(given[i])}
     rest = [i for i in range(len(given)) if i not in chosen.values()]
     if len(chosen) < len(names) or not names:
         check_count(len(names), given)
@@ -71,6 +71,12 @@ def bind(
         as_declared(given[i].array, _dtype_of(declared), f"argument {n}")
         for n, (i, declared) in enumerate(zip(order, types, strict=True))
     ]
+
+
+def _is_named_by_place(given: Given) -> bool:
+    """`w1` and `w2` have an order too, but somebody chose those names."""
+    is_counted = re.fullmatch(r"(arg|arr_|result)?\d+", given.name) is not None
+    return given.is_placed and (is_counted or given.file.endswith(".npy"))
 
 
 def _read(path: str) -> list[Given]:
