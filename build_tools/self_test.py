@@ -54,6 +54,7 @@ ROWS = """
     experts/routed* experts/out_of_range experts/ragged_* experts/tiles
     norm_gradients/one_pass_* norm_gradients/widened_rms_* norm_gradients/far_from_zero
     linalg/eigh linalg/eig linalg/substitution linalg/*_float64 convolutions/high_padding_*
+    gradients/gelu_by_tanh_f32
 """
 # These run with kernels forced on: maps, reductions by a thread and by a team, and loops.
 KERNEL_ROWS = "draws halves moved nearest standardized selective collatz"
@@ -113,8 +114,11 @@ def reached_by(text: str) -> set[str]:
 def rows_for_the_rest(table: dict[str, Any], texts: list[str]) -> Iterator[str]:
     """A row for each fusion and each lowering of a fused op that `texts` do not reach."""
 
-    def is_about(name: str, op: str) -> bool:
-        return bool(table[name].fused.get(op)) or op.removeprefix("mps.") in name
+    def likeliest_first(op: str, name: str) -> tuple[bool, bool, int]:
+        """And of those, the one that adds least to the file."""
+        case = table[name]
+        is_about = case.fused.get(op) or op.removeprefix("mps.") in name
+        return not is_about, not case.fused, sum(np.asarray(x).size for x in case.arguments)
 
     import_submodules("mps_opt.passes.lower.ops")
     wanted = {pattern.name for pattern in patterns_in("fusion")}
@@ -123,10 +127,7 @@ def rows_for_the_rest(table: dict[str, Any], texts: list[str]) -> Iterator[str]:
     while wanted:
         goal = min(wanted)
         op = goal if goal.startswith("mps.") else f"mps.{goal}"
-        likeliest_first = sorted(
-            table, key=lambda name: (not is_about(name, op), not table[name].fused)
-        )
-        for name in likeliest_first:
+        for name in sorted(table, key=functools.partial(likeliest_first, op)):
             if goal in (reached := reached_by(table[name].text())):
                 break
         else:
@@ -167,6 +168,13 @@ def metal_attention() -> Iterator[Program]:
             q, k, v = (draw(i, dtype, 1, queries, n, head) for i, n in enumerate([4, 2, 2]))
             causal = functools.partial(jax.nn.dot_product_attention, is_causal=True)
             yield program(f"{name}, grouped and causal", causal, q, k, v)
+
+    def gradients(*qkv: jax.Array) -> jax.Array:
+        found = jax.grad(lambda qkv: jnp.sum(causal(*qkv) ** 2))(qkv)
+        return jnp.concatenate(found, 2)
+
+    q, k, v = (draw(i, dtypes.F32, 1, 10, n, 64) for i, n in enumerate([2, 1, 1]))
+    yield program("backward pass of grouped, causal heads of 64", gradients, q, k, v)
 
 
 def metal_convolution() -> Program:

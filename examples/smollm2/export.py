@@ -85,7 +85,7 @@ def main(argv: Sequence[str] | None = None) -> None:
         )
     lines = len((options.folder / "model.py").read_text().splitlines())
     print(f"{options.folder / 'model.py'}: {lines} lines")
-    if lines >= MAX_LINES:
+    if lines >= MAX_LINES and not options.tiny:  # Two layers are too few to become a loop.
         sys.exit(f"the export should stay under {MAX_LINES} lines")
     if options.bits or dtype != np.float32:
         return

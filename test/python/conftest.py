@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 
@@ -15,3 +16,10 @@ def temporary_disk_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MPS_OPT_DISK_CACHE_DIR", str(tmp_path_factory.mktemp("disk-cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def time_to_look_for_views(monkeypatch):
+    """On Python 3.11, donation stops looking for views once earlier calls have spent its time."""
+    if donation := sys.modules.get("mps_opt.runtime.donation"):
+        monkeypatch.setattr(donation, "_heap_search", donation._HeapSearch())

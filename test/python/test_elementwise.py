@@ -125,8 +125,9 @@ def test_float_rounding(dtype):
 
 
 @pytest.mark.parametrize("dtype", FLOATS, ids=str)
-def test_functions_keep_their_relative_accuracy(dtype):
+def test_functions_keep_their_relative_accuracy(dtype, monkeypatch):
     """Among the values are 88.5, where MLX's exp overflows, and 1e-10, where its erf is noise."""
+    monkeypatch.delenv("MPS_OPT_TARGET", False)  # A target mends only its own device's functions.
     swept = ops("cbrt cosine sine tan tanh exp2 log log2 log_plus_one rsqrt", ulps=8)
     swept += ops("exponential exponential_minus_one logistic", ulps=min(16, dtype.itemsize**2))
     names = "acos acosh asin asinh atan atanh cosh sinh erf erfc erf_inv bessel_i1e digamma"

@@ -18,7 +18,7 @@ def eps_outside(x):
 
 def test_near_miss_is_reported_once_at_the_users_line():
     lowered = jax.jit(lambda x, w: eps_outside(x) * w).lower(normal(4, 8), normal(8))
-    (remark,) = mps_opt.explain(lowered)
+    (remark,) = (each for each in mps_opt.explain(lowered) if each.pattern != "kernel")
     line = inspect.getsourcelines(eps_outside)[1] + 1
     assert str(remark) == "rms_norm declined: eps is added outside the square root"
     assert remark.source.startswith(f"{__file__}:{line}:")

@@ -109,7 +109,7 @@ def test_the_self_test_passes_and_covers_every_lowering_and_fusion(monkeypatch):
 
     # Ops with dynamic shapes, and deprecated ones, are rewritten before they can be lowered.
     seen |= set(re.findall(r"^(\S+) \w+: ok$", outcome.text, re.MULTILINE))
-    seen.add("mps.size")  # A recording has fixed shapes.
+    seen |= {"mps.size", "mps.host"}  # A recording has fixed shapes, and runs wholly in MLX.
     context = new_context()
     is_known = lambda op: op.startswith(("mps.", "narrow.")) or context.is_registered_operation(op)  # noqa: E731
     context.load_all_available_dialects()

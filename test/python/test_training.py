@@ -64,6 +64,14 @@ def test_a_step_with_checkpoints_is_held_to_its_plan(wrap, is_paced, monkeypatch
     assert limit.call_args_list == [mock.call(planned), mock.call(usual)] * is_paced
 
 
+def test_huge_factors_of_a_cotangent_are_not_multiplied_together():
+    """JAX runs this op by op, since some versions of XLA overflow on it themselves."""
+    gradient = jax.grad(lambda x, w: (jax.nn.softmax(x) * 1e25 * w * 1e25).sum())
+    x, w = normal(4, 8), normal(4, 8, seed=1) * np.float32(1e-30)
+    found = mps_opt.jit(gradient, target="metal")(x, w)
+    np.testing.assert_allclose(found / 1e20, gradient(x, w) / 1e20, atol=1e-5, equal_nan=False)
+
+
 def primitives_of(function, *arrays):
     """In the graph that `mx.compile` leaves of Metal's code. Nothing is evaluated."""
     source = translate(load(jax.jit(function).lower(*arrays)), STANDALONE).source

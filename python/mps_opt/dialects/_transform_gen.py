@@ -118,6 +118,7 @@ TRANSFORM_OPS: dict[str, TransformOpSpec] = {
     'transform.apply_patterns.mps.share_attention_with_gradient': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.shift_zero': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.sigmoid': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
+    'transform.apply_patterns.mps.sign_of_exponentials': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.silu': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.sink_broadcast': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.slice_of_broadcast': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),

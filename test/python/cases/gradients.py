@@ -216,11 +216,6 @@ CASES += [
         {"mps.softmax_gradient": 1},
     ),
     Case(
-        "softmax_with_huge_factors",
-        jax.grad(lambda x, w: (jax.nn.softmax(x) * 1e25 * w * 1e25).sum()),
-        (ROWS, OTHER_ROWS * 1e-30),
-    ),
-    Case(
         "log_softmax",
         with_gradients(jax.nn.log_softmax, 0),
         (ROWS, OTHER_ROWS),

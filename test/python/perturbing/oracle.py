@@ -32,6 +32,9 @@ def _compute(step, operands):
     if step.name == "bitcast_convert_type":
         bits = operands[0].astype(np.float32) if is_float(operands[0].dtype) else operands[0]
         return [bits.view(step.dtype)]
+    if step.name == "scatter-add":  # Its parameters hold a sum in the narrower type.
+        options = {name: step.params[name] for name in ("dimension_numbers", "mode")}
+        return [np.asarray(jax.lax.scatter_add(*operands, **options))]
     if step.name in _NUMPY and is_float(step.dtype):
         return [np.asarray(_NUMPY[step.name](*operands))]
     names = [name for name in ("preferred_element_type", "dtype") if name in step.params]

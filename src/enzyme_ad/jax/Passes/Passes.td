@@ -217,6 +217,8 @@ def PrintKernelsPass : MpsPass<"mlx-print-kernels", "mlx.kernels.texts:print_ker
   let options = [
     Option<"standalone", "standalone", "bool", "false",
            "For source that runs without mps-opt, and so without a trial or a C++ compiler">,
+    Option<"kernels", "kernels", "bool", "false",
+           "Give standalone source its kernels all the same. Otherwise it has the plain calls">,
     Option<"fixed_graph", "fixed-graph", "bool", "false",
            "For a program that is recorded as one graph, which keeps the plain calls">
   ];

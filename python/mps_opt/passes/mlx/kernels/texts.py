@@ -40,7 +40,7 @@ class _Printed(NamedTuple):
 
 
 def print_kernels(
-    module: ir.Module, report: Report, *, standalone: bool, fixed_graph: bool
+    module: ir.Module, report: Report, *, standalone: bool, kernels: bool, fixed_graph: bool
 ) -> bool:
     named, target = functions(module), lowered_target(module)
     # Stored IR may hold any text, so only what is printed here is ever built.
@@ -49,7 +49,9 @@ def print_kernels(
             del function.attributes[KERNEL]
     uses = [op.opview for op in operations(module.operation) if op.name == "mlx.kernel"]
     policy = kernel_policy(module) if uses and not fixed_graph else "never"
-    if target is None or policy == "never" or (standalone and target.kernels.has_vectors):
+    if target is None or policy == "never":
+        return False
+    if standalone and (target.kernels.has_vectors or not kernels):
         return False
     names = Outliner(module)
     for name, op in {attr(op, "function"): op for op in uses}.items():

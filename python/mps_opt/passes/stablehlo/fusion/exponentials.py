@@ -106,7 +106,8 @@ def _quotient(exponentials: Term, denominator: Term) -> Softmax | None:
         if (axes := _summed_over(summed, exponentials)) is None:
             continue
         shift = shifted(exponentials.args[0])
-        if shift is None or not same_axes(shift.axes, axes) or shift.guarded:
+        # A guard leaves 0 / 0 in a row of -inf, unless something is added to the sum.
+        if shift is None or not same_axes(shift.axes, axes) or (shift.guarded and extra):
             raise Decline(_UNSHIFTED)
         scale = shift.scale * _BASES[exponentials.name]
         eps = 0 if extra is None else extra.scalar

@@ -11,11 +11,12 @@ from ....dialects import hlo
 from ....dialects.hlo import DotDimensions, Tensor
 from ....ir import dtypes
 from ....ir.moves import LAYOUT_OPS
-from ....ir.ops import attr, attributes, body, operands, producer, users
+from ....ir.ops import attr, attributes, body, enum_attr, operands, producer, users
 from ....ir.spans import Span
 from ....ir.types import Typed
 from ....matching.view import ELEMENTWISE
 from .control_flow import carrying
+from .natives import is_positive_zero
 
 _MAX_CONSTANT_OPS = 128
 _MAX_DEPTH = 48
@@ -50,6 +51,36 @@ def _is_known(value: ir.Value) -> bool:
             pending += [x for x in op.operands if x not in seen]
             seen.update(op.operands)
     return True
+
+
+def sign_of_exponentials(op: ir.OpView) -> Tensor | None:
+    """select(s >= 0, g / |s|, 0) + -select(s >= 0, 0, g / |s|)."""
+    if (negated := producer(op.operands[1], "stablehlo.negate")) is None:
+        return None
+    up, down = (producer(x.operands[0], "stablehlo.select") for x in (op, negated))
+    if up is None or down is None or operands(down) != [up.operands[n] for n in (0, 2, 1)]:
+        return None
+    test = producer(up.operands[0], "stablehlo.compare")
+    quotient = producer(up.operands[1], "stablehlo.divide")
+    size = quotient and producer(quotient.operands[1], "stablehlo.abs")
+    if test is None or quotient is None or size is None or size.operands[0] != test.operands[0]:
+        return None
+    are_zeros = is_positive_zero(up.operands[2]) and is_positive_zero(test.operands[1])
+    is_sign = are_zeros and enum_attr(test, "comparison_direction") == "GE"
+    if not (is_sign and _is_of_exponentials(size.operands[0])):
+        return None
+    return Tensor(quotient.operands[0]) / Tensor(size.operands[0])
+
+
+def _is_of_exponentials(value: ir.Value) -> bool:
+    """Whether it is a sum of them, in any layout and float type, and so is never negative."""
+    while (op := producer(value)) is not None and dtypes.is_float(Typed(value).dtype):
+        name = op.name.removeprefix("stablehlo.")
+        is_sum = name == "reduce" and hlo.combiner(op) == "add" and is_positive_zero(op.operands[1])
+        if not (is_sum or name in (*LAYOUT_OPS, "convert")):
+            return name == "exponential"
+        value = op.operands[0]
+    return False
 
 
 def recompute_stacked_rows(loop: ir.OpView) -> list[Tensor] | None:

@@ -17,3 +17,12 @@ def : Simplification<"recompute_stacked_rows", Canonical, "residuals", ["while"]
   }];
   let benefit = 5;
 }
+
+def : Simplification<"sign_of_exponentials", Canonical, "residuals", ["add"]> {
+  let summary = "The gradient of log|s| is g / s, if s is a sum of exponentials";
+  let description = [{
+    Before jax 0.12, the gradient of `logsumexp` selects by the sign of that sum.
+  }];
+  let benefit = 2;
+  let anyOperandFrom = ["stablehlo.negate"];
+}
