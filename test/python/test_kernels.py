@@ -152,6 +152,17 @@ def test_a_loop_keeps_the_callbacks_that_no_result_needs(steps, has_result):
     assert len(seen) == 2 * steps
 
 
+def test_a_call_is_stored_by_one_kernel_and_repeated_in_an_earlier_one():
+    def masked(n, x, y):
+        below = jnp.arange(64) < n
+        return jnp.where(below, x, 0) + 1, jnp.sin(y) * 2, below
+
+    arrays = np.int32(20), normal(3, 64), normal(64)
+    found = mps_opt.jit(masked, target="metal")(*arrays)
+    for got, expected in zip(found, masked(*arrays), strict=True):
+        np.testing.assert_allclose(got, expected, rtol=1e-5)
+
+
 def test_stored_text_is_never_built():
     module = load(CASES["adam"].text())
     run_pipeline(module, Options(target="cpu"))

@@ -87,8 +87,9 @@ class Candidate:
             x.value.replace_all_uses_with(value)
             made += [value.owner] * (value != result)
         for call in reversed(self.calls):
-            if call.name != "array" and is_unused(call.op):
+            if call.name != "array" and not call.is_erased and is_unused(call.op):
                 call.op.erase()
+                call.is_erased = True
         _move_readers_after(made)
 
 
