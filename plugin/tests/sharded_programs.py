@@ -205,7 +205,8 @@ def fault():
             import time
 
             time.sleep(200)
-    print("went on to", _total())
+    total = _total()
+    print("went on to", total)
 
 
 for name in sys.argv[1:]:

@@ -62,7 +62,8 @@ def test_a_fault_of_one_process_ends_all(fault, message, tmp_path):
 def test_the_launcher(count):
     script = """
 import jax, numpy as np
-print("sum", jax.pmap(lambda x: jax.lax.psum(x, "i"), "i")(np.int32([jax.process_index() + 1]))[0])
+total = jax.pmap(lambda x: jax.lax.psum(x, "i"), "i")(np.int32([jax.process_index() + 1]))[0]
+print(f"sum {total}")
 """
     command = [Path(sys.executable).with_name("mlx.launch"), "--backend", "ring", "-n", str(count)]
     command += ["--hosts", "127.0.0.1", "--starting-port", str(free_ports(count)[0])]

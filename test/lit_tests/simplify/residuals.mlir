@@ -92,20 +92,23 @@ func.func @recompute_stacked_rows_miss(%x: tensor<1x8xf32>) -> tensor<1x8xf32> {
 // CHECK-NEXT: return %[[QUOTIENT]]
 func.func @sign_of_exponentials(%x: tensor<8xf32>, %g: tensor<f32>) -> tensor<f32> {
   %powers = stablehlo.exponential %x : tensor<8xf32>
-  %gradient = func.call @gradient_of_log_abs(%powers, %g) : (tensor<8xf32>, tensor<f32>) -> tensor<f32>
+  %zero = stablehlo.constant dense<0.0> : tensor<f32>
+  %sum = stablehlo.reduce(%powers init: %zero) applies stablehlo.add across dimensions = [0] : (tensor<8xf32>, tensor<f32>) -> tensor<f32>
+  %size = stablehlo.abs %sum : tensor<f32>
+  %is_positive = stablehlo.compare GE, %sum, %zero, FLOAT : (tensor<f32>, tensor<f32>) -> tensor<i1>
+  %share = stablehlo.divide %g, %size : tensor<f32>
+  %up = stablehlo.select %is_positive, %share, %zero : tensor<i1>, tensor<f32>
+  %down = stablehlo.select %is_positive, %zero, %share : tensor<i1>, tensor<f32>
+  %negated = stablehlo.negate %down : tensor<f32>
+  %gradient = stablehlo.add %up, %negated : tensor<f32>
   return %gradient : tensor<f32>
 }
 
 // CHECK-LABEL: @sign_of_exponentials_miss(
 // CHECK: stablehlo.select
 func.func @sign_of_exponentials_miss(%x: tensor<8xf32>, %g: tensor<f32>) -> tensor<f32> {
-  %gradient = func.call @gradient_of_log_abs(%x, %g) : (tensor<8xf32>, tensor<f32>) -> tensor<f32>
-  return %gradient : tensor<f32>
-}
-
-func.func private @gradient_of_log_abs(%terms: tensor<8xf32>, %g: tensor<f32>) -> tensor<f32> {
   %zero = stablehlo.constant dense<0.0> : tensor<f32>
-  %sum = stablehlo.reduce(%terms init: %zero) applies stablehlo.add across dimensions = [0] : (tensor<8xf32>, tensor<f32>) -> tensor<f32>
+  %sum = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0] : (tensor<8xf32>, tensor<f32>) -> tensor<f32>
   %size = stablehlo.abs %sum : tensor<f32>
   %is_positive = stablehlo.compare GE, %sum, %zero, FLOAT : (tensor<f32>, tensor<f32>) -> tensor<i1>
   %share = stablehlo.divide %g, %size : tensor<f32>
