@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import mlx.core as mx
 import numpy as np
 import pytest
+from build_tools.sweeps.programs import program as random_program
 from jax.experimental import io_callback
 
 import mps_opt
@@ -161,6 +162,12 @@ def test_a_call_is_stored_by_one_kernel_and_repeated_in_an_earlier_one():
     found = mps_opt.jit(masked, target="metal")(*arrays)
     for got, expected in zip(found, masked(*arrays), strict=True):
         np.testing.assert_allclose(got, expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("target", ["cpu", "metal"])
+def test_no_kernel_reads_a_value_that_another_has_erased(target):
+    text, _ = random_program(251)
+    assert mps_opt.compile(text, target=target).source.count("_kernel(") > 1
 
 
 def test_stored_text_is_never_built():

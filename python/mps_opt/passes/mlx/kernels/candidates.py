@@ -1,7 +1,7 @@
 """Copies a group's calls into a function, and puts a kernel in their place."""
 
 import functools
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 
 from jaxlib.mlir import ir
 
@@ -86,11 +86,15 @@ class Candidate:
                 value = Array(result).reshape(x.shape).value
             x.value.replace_all_uses_with(value)
             made += [value.owner] * (value != result)
-        for call in reversed(self.calls):
-            if call.name != "array" and not call.is_erased and is_unused(call.op):
-                call.op.erase()
-                call.is_erased = True
         _move_readers_after(made)
+
+
+def erase_replaced(candidates: Iterable[Candidate]) -> None:
+    """Only once all are replaced: one may repeat a cheap call of another, or read its operands."""
+    calls = {call for each in candidates for call in each.calls if call.name != "array"}
+    for call in sorted(calls, key=lambda call: -call.position):
+        if is_unused(call.op):
+            call.op.erase()
 
 
 def _place(x: Var) -> tuple[int, int]:

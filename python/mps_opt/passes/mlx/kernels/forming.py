@@ -20,7 +20,7 @@ from ....targets.selection import lowered_target
 from ...cleanup import cleanup
 from ..outline.outline import Outliner
 from ..weights import MOST_GROWTH
-from .candidates import Candidate
+from .candidates import Candidate, erase_replaced
 from .elementwise import ELEMENTWISE
 from .graph import Body, Call
 from .groups import Group, groups_of
@@ -116,7 +116,7 @@ class _Former:
         # From the last, so that the inputs of each are still the values that were read.
         for candidate in filter(chosen.__contains__, reversed(candidates)):
             if self._report.is_at_limit():
-                return
+                break
             function, attributes, summary = chosen[candidate]
             self._remark("fused", summary, candidate.group.root)
             self._report.hits["kernel"] += 1
@@ -124,6 +124,7 @@ class _Former:
                 self._report.last_rewrite = "kernel", candidate.group.root.op.location
             candidate.replace(function, attributes)
             self.has_changed = True
+        erase_replaced(chosen)
 
     def _remark(self, kind: Literal["fused", "declined"], message: str, call: Call) -> None:
         if self._report.explain:

@@ -38,8 +38,6 @@ class Call:
 
     def __init__(self, op: ir.OpView, body: Body, position: int) -> None:
         self.op, self.position = op, position
-        # A cheap call may be repeated in one kernel, after another has replaced it.
-        self.is_erased = False
         self.name: str = op.name.removeprefix("mlx.")
         self.operands = [body.var(value) for value in op.operands]
         self.regions = [Body(block, body) for block in blocks(op)] if len(op.regions) else []
