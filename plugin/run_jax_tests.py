@@ -190,6 +190,8 @@ def run_file(file: Path, options: argparse.Namespace) -> list[Result]:
     doubtful = {x.test for x in results if x.outcome == "failed" or options.all_on_cpu}
     baseline = complete(Run(file, "cpu", options, doubtful))
     excused = {x.test for x in baseline if x.outcome != "passed"}
+    # JAX makes no test of a type that it knows the CPU to lack.
+    excused |= {test for test in doubtful if "::" in test} - {x.test for x in baseline}
     return [x._replace(outcome=NOT_ON_CPU) if x.test in excused else x for x in results]
 
 

@@ -20,6 +20,8 @@ class Tests(unittest.TestCase):
     def test_5_refused(self): ours and refuse("a.py:1:2: no kernel of rank 5")
     def test_6_refused(self): ours and refuse("b.py:3:4: no kernel of rank 6")
     def test_7_fails_everywhere(self): refuse("not our fault")
+    if ours:
+        def test_8_only_here(self): refuse("no such test on the CPU")
 """
 
 
@@ -36,7 +38,7 @@ def test_failures_are_counted_and_grouped(tmp_path):
     )
     done = run(tmp_path, "--timeout=2", "--keep", tmp_path / "kept")
     assert done.returncode == 1
-    assert "mixed_test.py: 1 of 5 passed (20.00%), 1 skipped, 1 not passed by the" in done.stdout
+    assert "mixed_test.py: 1 of 5 passed (20.00%), 1 skipped, 2 not passed by the" in done.stdout
     assert "2  the process crashed or timed out" in done.stdout
     assert "2  ValueError: no kernel of rank N" in done.stdout
     assert "1  not collected: ModuleNotFoundError" in done.stdout
