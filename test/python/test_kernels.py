@@ -170,6 +170,15 @@ def test_no_kernel_reads_a_value_that_another_has_erased(target):
     assert mps_opt.compile(text, target=target).source.count("_kernel(") > 1
 
 
+def test_a_gpu_has_no_kernel_for_a_loop_that_passes_float64_on():
+    def last(x, y):
+        return jax.lax.fori_loop(0, 6, lambda *_: y, x)
+
+    with jax.enable_x64():
+        found = mps_opt.jit(last, target="metal")(np.zeros(7), np.ones(7))
+    assert found.tolist() == [1] * 7
+
+
 def test_stored_text_is_never_built():
     module = load(CASES["adam"].text())
     run_pipeline(module, Options(target="cpu"))

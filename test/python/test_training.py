@@ -16,6 +16,7 @@ from jax import lax
 import mps_opt
 from cases.gradients import attention, hidden, qkv, with_gradients
 from mps_opt.compiler import PIPELINE, Options, load, translate
+from mps_opt.passes.lower.query_blocks import query_blocks
 from support.case import normal
 from support.sources import assert_clean_under_ruff, imported
 
@@ -70,6 +71,11 @@ def test_huge_factors_of_a_cotangent_are_not_multiplied_together():
     x, w = normal(4, 8), normal(4, 8, seed=1) * np.float32(1e-30)
     found = mps_opt.jit(gradient, target="metal")(x, w)
     np.testing.assert_allclose(found / 1e20, gradient(x, w) / 1e20, atol=1e-5, equal_nan=False)
+
+
+def test_the_blocks_of_any_length_are_few_and_hold_every_query():
+    blocks = query_blocks(1 << 32, 1 << 32, causal=True, window=0)
+    assert len(blocks) == 256 and blocks[-1].queries.stop == 1 << 32
 
 
 def primitives_of(function, *arrays):

@@ -10,6 +10,8 @@ from ...ir.sizes import is_symbolic
 from .layout import full_rank
 
 _FEWEST_ROWS, _USUAL_ROWS, _MOST_ROWS, _USUAL_MOST_BLOCKS = 64, 256, 512, 16
+# Each block is written out, so beyond 131,072 queries the blocks grow instead.
+_MOST_BLOCKS = 256
 
 
 class Block(NamedTuple):
@@ -40,7 +42,7 @@ def query_blocks(queries: int, keys: int, causal: bool, window: int) -> list[Blo
     if is_symbolic((queries, keys)):  # The number of blocks would differ from size to size.
         return [Block(slice(0, queries), slice(0, keys))]
     rows = _USUAL_ROWS if queries <= _USUAL_ROWS * _USUAL_MOST_BLOCKS else _MOST_ROWS
-    count = max(-(-queries // rows), 1 + (queries > _FEWEST_ROWS))
+    count = min(max(-(-queries // rows), 1 + (queries > _FEWEST_ROWS)), _MOST_BLOCKS)
     blocks, earlier = [], keys - queries
     for start, stop in itertools.pairwise(queries * n // count for n in range(count + 1)):
         first = max(earlier + start - window + 1, 0) if window else 0

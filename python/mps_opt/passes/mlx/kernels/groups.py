@@ -9,6 +9,7 @@ import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from ....ir.dtypes import F64
 from ....rewrite.driver import Decline
 from ....targets.kernels import KernelSupport
 from .axes import Axes
@@ -100,6 +101,14 @@ def groups_of(
     return _merged(former.groups[::-1], support), former.declined
 
 
+def _obstacle(loop: Call, support: KernelSupport) -> str | None:
+    if loop.has_effects:
+        return "a step has an effect, such as a callback"
+    # A loop that only passes such an array on is not marked for the CPU stream.
+    is_wide = not support.has_vectors and any(x.dtype == F64 for x in loop.reads)
+    return "the GPU has no float64" if is_wide else None
+
+
 def _weight(call: Call) -> int:
     if not call.regions:
         return 0 if is_free(call) else _WEIGHTS.get(call.name, 1)
@@ -162,9 +171,9 @@ class _Former:
         if call.name not in _FUSED or not call.is_plain or call in self._kept_out:
             self._leave_out(call)
             return
-        if call.regions and call.has_effects:
+        if call.regions and (obstacle := _obstacle(call, self._support)):
             self._leave_out(call)
-            self.declined[call] = "a step has an effect, such as a callback"
+            self.declined[call] = obstacle
             return
         readers = {group: None for x in call.results for group in self._readers.get(x, ())}
         if call in self._repeatable:
