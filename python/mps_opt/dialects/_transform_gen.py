@@ -36,6 +36,7 @@ TRANSFORM_OPS: dict[str, TransformOpSpec] = {
     'transform.apply_patterns.mps.constants_pass_barrier': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.convolution_of_transpose': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.convolve_by_patches': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
+    'transform.apply_patterns.mps.copy_transpose_once': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.cross_entropy': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.cross_entropy_gradient': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),
     'transform.apply_patterns.mps.cumulative': TransformOpSpec('transform.apply_patterns', False, False, (), ('benefit',)),

@@ -37,3 +37,23 @@ func.func @both_reshapes_regroup(%x: !tokens) -> !tokens {
   %2 = "mlx.reshape"(%1) {shape = array<i64: 1, 5, 8>} : (!moved) -> !tokens
   return %2 : !tokens
 }
+
+// CHECK-LABEL: @copied_once
+// CHECK: %[[COPY:.*]] = "mlx.reshape"{{.*}} -> tensor<5x8xf32>
+// CHECK-NEXT: "mlx.reshape"(%[[COPY]])
+func.func @copied_once(%x: !moved) -> (tensor<5x8xf32>, !tokens) {
+  %0 = "mlx.transpose"(%x) {axes = array<i64: 1, 0, 2>} : (!moved) -> !split
+  %1 = "mlx.reshape"(%0) {shape = array<i64: 5, 8>} : (!split) -> tensor<5x8xf32>
+  %2 = "mlx.reshape"(%0) {shape = array<i64: 1, 5, 8>} : (!split) -> !tokens
+  return %1, %2 : tensor<5x8xf32>, !tokens
+}
+
+// CHECK-LABEL: @one_of_them_is_a_view
+// CHECK: %[[MOVED:.*]] = "mlx.transpose"
+// CHECK-COUNT-2: "mlx.reshape"(%[[MOVED]])
+func.func @one_of_them_is_a_view(%x: !moved) -> (tensor<5x8xf32>, tensor<5x2x2x2xf32>) {
+  %0 = "mlx.transpose"(%x) {axes = array<i64: 1, 0, 2>} : (!moved) -> !split
+  %1 = "mlx.reshape"(%0) {shape = array<i64: 5, 8>} : (!split) -> tensor<5x8xf32>
+  %2 = "mlx.reshape"(%0) {shape = array<i64: 5, 2, 2, 2>} : (!split) -> tensor<5x2x2x2xf32>
+  return %1, %2 : tensor<5x8xf32>, tensor<5x2x2x2xf32>
+}

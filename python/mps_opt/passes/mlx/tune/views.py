@@ -1,10 +1,11 @@
-"""Spares a reshape beside a transpose that only adds or drops unit axes, such as a batch of 1."""
+"""Spares the reshapes beside a transpose that only add or drop unit axes, such as a batch of 1."""
 
 from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
 from ....dialects.array import Array
+from ....dialects.build import build
 from ....dialects.devices import STREAM
 from ....ir.ops import attr, producer, users
 
@@ -17,6 +18,22 @@ def transpose_with_unit_axes(op: ir.OpView) -> Array | None:
     if before is None or len(users(before.result)) > 1:
         return None
     return _in_two_calls(Array(before.operands[0]), transpose, Array(op.result).shape)
+
+
+def copy_transpose_once(op: ir.OpView) -> Array | None:
+    if producer(op.operands[0], "mlx.transpose") is None or STREAM in op.attributes:
+        return None
+    shape = Array(op.result).shape
+    for other in users(op.operands[0]):
+        if (
+            other.name == op.name
+            and other.operation.block == op.operation.block
+            and other.operation.is_before_in_block(op.operation)
+            and _without_units(Array(other.result).shape) == _without_units(shape)
+        ):
+            # The method would look through the first reshape.
+            return build("mlx.reshape", Array, [Array(other.result), shape])[0]
+    return None
 
 
 def _in_two_calls(x: Array, transpose: ir.OpView, shape: Sequence[int]) -> Array | None:

@@ -27,6 +27,11 @@ def TransposeWithUnitAxes : Tunes<"transpose_with_unit_axes", Tune, "views", ["r
   let summary = "Fold away a reshape beside a transpose that only adds or drops unit axes";
 }
 
+def CopyTransposeOnce : Tunes<"copy_transpose_once", Tune, "views", ["reshape"]> {
+  let benefit = 1;
+  let summary = "Two reshapes of a transpose that differ only in unit axes share one copy";
+}
+
 defvar AttentionCall = ["fast.scaled_dot_product_attention"];
 
 def AttendByGroups : Tunes<"attend_by_groups", TuneCpu, "attention", AttentionCall> {
