@@ -111,7 +111,10 @@ def measure(engine: str, path: Path, cache: Path | None = None) -> Measured:
 
 
 def call_overheads(count: int = 200) -> dict[str, float]:
-    """A cached call of a trivial program, over the same function under `mx.compile` alone."""
+    """A cached call of a trivial program, over the same function under `mx.compile` alone.
+
+    `jit` also starts its results, so both it and its baseline are waited for.
+    """
     import jax
     import mlx.core as mx
 
@@ -124,13 +127,15 @@ def call_overheads(count: int = 200) -> dict[str, float]:
     mx.eval(arrays)
     lowered = jax.jit(increment).lower(*[np.ones(4, np.float32)] * count)
     os.environ["MPS_OPT_COMPILE_KERNELS"] = "always"
-    contenders = mps_opt.compile(lowered), mps_opt.jit(increment), mx.compile(increment)
+    ours, compiled = mps_opt.jit(increment), mx.compile(increment)
+    waited_for = (lambda *xs: mx.eval(ours(*xs))), (lambda *xs: mx.eval(compiled(*xs)))
+    contenders = mps_opt.compile(lowered), compiled, *waited_for
     rounds = [
         [timeit.timeit(functools.partial(f, *arrays), number=20) for f in contenders]
         for _ in range(50)
     ]
-    executable, jitted, bare = np.min(rounds, axis=0)
-    return {"an executable": executable / bare, "mps_opt.jit": jitted / bare}
+    executable, bare, jitted, evaluated = np.min(rounds, axis=0)
+    return {"an executable": executable / bare, "mps_opt.jit": jitted / evaluated}
 
 
 def _best(repeats: int, *measurements: Callable[[], Measured]) -> list[Measured]:

@@ -20,12 +20,10 @@ from examples.backends import Backend
 import mps_opt
 
 from .calls import primitives
-from .workload import Run, Summary, Workload
+from .workload import TOLERANCE, Run, Summary, Workload
 
 OURS, UNOPTIMIZED, BY_HAND, XLA = CONTENDERS = "ours", "unoptimised", "hand-written", "XLA CPU"
-# The largest difference between two results, relative to the largest element.
-TOLERANCE = 1e-3
-# The same between statistics of different random numbers.
+# The largest difference between statistics of different random numbers.
 STANDARD_ERRORS = 6
 WARM_UP_RUNS = 2
 
@@ -90,7 +88,7 @@ def measure(
     figures, runs, results = {name: Figures() for name in contenders}, {}, {}
     for name in contenders:
         runs[name], results[name] = _start(workload, name, figures[name])
-    check(results, workload.summary)
+    check(results, workload.summary, workload.tolerance)
     gc.collect()
     for turn in range(rounds):
         for name in random.Random(turn).sample(contenders, len(contenders)):
@@ -125,13 +123,17 @@ def _start(workload: Workload, name: str, figures: Figures) -> tuple[Run, list[n
     return run, results
 
 
-def check(results: dict[str, list[np.ndarray]], summary: Summary | None = None) -> None:
+def check(
+    results: dict[str, list[np.ndarray]],
+    summary: Summary | None = None,
+    tolerance: float = TOLERANCE,
+) -> None:
     """Raises unless every contender's results are those of the last."""
     *others, reference = results
     for name in others:
         for index, pair in enumerate(zip(results[name], results[reference], strict=True)):
             got, wanted = (x.astype(np.float64) for x in pair)
-            slack = TOLERANCE * np.abs(wanted).max() if pair[1].dtype.kind == "f" else 0
+            slack = tolerance * np.abs(wanted).max() if pair[1].dtype.kind == "f" else 0
             if summary is not None and BY_HAND in (name, reference):
                 got, wanted, slack = summary(got), summary(wanted), STANDARD_ERRORS / got.size**0.5
             message = f"result {index} of {name} is not that of {reference}"

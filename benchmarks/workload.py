@@ -12,6 +12,7 @@ from examples.backends import Backend
 # Does the work once, and returns the arrays to compare. They may still be lazy.
 Run = Callable[[], Any]
 Summary = Callable[[np.ndarray], np.ndarray]
+TOLERANCE = 1e-3
 
 
 class Workload(NamedTuple):
@@ -25,6 +26,8 @@ class Workload(NamedTuple):
     differentiates: bool = False
     # What is compared of each result, if the hand-written code draws other random numbers.
     summary: Summary | None = None
+    # The largest difference between two results, relative to the largest element.
+    tolerance: float = TOLERANCE
 
 
 def random_variables(model: Any, *inputs: np.ndarray) -> Any:

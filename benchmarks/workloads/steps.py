@@ -251,7 +251,9 @@ def resnet_step(tiny: bool) -> Workload:
             each.track_running_stats = False
         return of_module(module, functools.partial(nn.losses.cross_entropy, reduction="mean"))
 
-    return adamw_step(variables["params"], (images, labels), loss_of, by_hand)
+    # XLA's own third loss moves by 0.05% if the images change by two roundings.
+    step = adamw_step(variables["params"], (images, labels), loss_of, by_hand)
+    return step._replace(tolerance=5e-3)
 
 
 def experts_step(tiny: bool) -> Workload:
