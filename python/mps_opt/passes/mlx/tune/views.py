@@ -27,6 +27,7 @@ def copy_transpose_once(op: ir.OpView) -> Array | None:
     for other in users(op.operands[0]):
         if (
             other.name == op.name
+            and users(other.result)
             and other.operation.block == op.operation.block
             and other.operation.is_before_in_block(op.operation)
             and _without_units(Array(other.result).shape) == _without_units(shape)
