@@ -45,7 +45,7 @@ def in_nnx() -> list[float]:
 
         value, gradients = nnx.value_and_grad(loss)(model)
         optimizer.update(model, gradients)
-        return value  # type: ignore[no-any-return]
+        return value
 
     model = Model(nnx.Rngs(0))
     optimizer = nnx.Optimizer(model, optax.adam(1e-3), wrt=nnx.Param)
@@ -53,7 +53,7 @@ def in_nnx() -> list[float]:
 
 
 def in_keras() -> list[float]:
-    import keras  # type: ignore[import-not-found, unused-ignore]
+    import keras
 
     keras.utils.set_random_seed(0)
     tokens = keras.Input(TOKENS.shape[2:], dtype="int32")

@@ -139,6 +139,7 @@ def test_flax_takes_packed_parameters(closed_over):
 
 
 def test_a_closure_makes_no_second_copy():
+    mps_opt.jit(jnp.negative, donate_argnums=0)(mx.ones(2))  # It changes how views are made.
     packed = mps_opt.quantize(normal(512, 512, dtype=jnp.bfloat16))
     jitted = mps_opt.jit(lambda x: x @ packed.T, target="metal")
     gc.collect()

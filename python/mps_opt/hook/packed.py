@@ -1,6 +1,7 @@
 """`mps_opt.quantize`: weights that MLX holds packed, and that JAX takes for arrays."""
 
 import functools
+import gc
 import math
 import operator
 import re
@@ -187,6 +188,9 @@ def viewed_part(constant: np.ndarray) -> mx.array | None:
     while isinstance(base, np.ndarray):
         base = base.base
     held = getattr(base, "obj", None)
+    if not isinstance(held, mx.array):
+        # Once donation has wrapped `__buffer__`, Python puts a holder of the real view between.
+        held = next((x.obj for x in gc.get_referents(held) if isinstance(x, memoryview)), None)
     if view.flags.writeable or not view.flags.c_contiguous or not isinstance(held, mx.array):
         return None
     whole = np.asarray(held)
