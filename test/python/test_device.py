@@ -134,7 +134,10 @@ def test_the_check_for_cache_thrashing_is_off():
 
 
 @pytest.mark.skipif(not ctypes.util.find_library("openblas"), reason="OpenBLAS is not installed")
-@pytest.mark.skipif(sys.platform != "linux" or mx.is_available(mx.gpu), reason="MLX has a GPU")
+@pytest.mark.skipif(
+    sys.platform != "linux" or mx.is_available(mx.gpu),
+    reason="the warning is for MLX's CPU build on Linux",
+)
 @pytest.mark.parametrize(
     ("imports", "changes", "is_used", "warnings"),
     [
