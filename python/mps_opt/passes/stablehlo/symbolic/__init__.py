@@ -14,6 +14,7 @@ from ..inline import inline
 from ..specialize import takes_dynamic_shapes
 from .inference import NAMING, Inference
 from .rewriting import rewrite
+from .rules import rule_of
 
 _VARIABLE = "jax.global_constant"
 
@@ -36,7 +37,7 @@ def name_sizes(module: ir.Module, report: Report) -> bool:
     with ir.InsertionPoint(original):
         draft = original.operation.clone().opview
     try:
-        inference = Inference(draft)
+        inference = Inference(draft, rule_of)
         inference.run()
         found = {
             each.symbol

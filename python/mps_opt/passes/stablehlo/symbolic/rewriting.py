@@ -21,7 +21,8 @@ from ....ir.sizes import identical, is_symbolic, larger
 from ....ir.types import TensorType, to_mlir, type_of
 from ..idioms.reducers import KINDS, is_identity
 from ..idioms.windows import scan_of
-from . import inference as rules
+from . import rules
+from .contents import settled
 from .inference import NAMING, Inference, is_dynamic
 
 Rewrite = Callable[..., Tensor | Sequence[Tensor] | None]
@@ -177,7 +178,7 @@ def _padded(
     x: Tensor, fill: Tensor, lows: Sequence[int], highs: Sequence[int], gaps: Sequence[int]
 ) -> Tensor:
     shape = [
-        rules.settled(low + size + high + gap * larger(size - 1, 0))
+        settled(low + size + high + gap * larger(size - 1, 0))
         for size, low, high, gap in zip(x.shape, lows, highs, gaps, strict=True)
     ]
     return hlo.create(
