@@ -15,6 +15,8 @@ from typing import NamedTuple
 from .polynomials import TooLargeError
 
 EQUAL, GREATER = "=", ">"
+# Before the name of a tensor, its elementwise exponential.
+EXP = "exp "
 _LAST = "!last"
 _MAX_PRODUCTS = 512
 
@@ -137,6 +139,62 @@ def triangles(row: Index, column: Index) -> list[Einsum]:
     """The masks of a matrix's lower triangle, its diagonal and its upper triangle."""
     masks = [(GREATER, (row, column)), (EQUAL, (row, column)), (GREATER, (column, row))]
     return [Einsum.of(Factor(*mask)) for mask in masks]
+
+
+def _is_mask(factor: Factor) -> bool:
+    return factor.tensor in (EQUAL, GREATER)
+
+
+def _regions(formula: Einsum) -> list[Einsum]:
+    """Masks that add up to 1, on each of which the formula's first mask is constant."""
+    mask = next(filter(_is_mask, formula.factors()), None)
+    return [Einsum.of()] if mask is None else triangles(*mask.indices)
+
+
+def arithmetic(name: str, operands: list[Einsum]) -> Einsum | None:
+    """The result of the elementwise op of this name, if it is a sum of products."""
+    match name, operands:
+        case "convert", [x]:
+            return x
+        case "negate", [x]:
+            return -x
+        case "add", [x, y]:
+            return x + y
+        case "subtract", [x, y]:
+            return x - y
+        case "multiply", [x, y]:
+            return x * y
+        case "divide", [x, y] if len(y.products) == 1:
+            [(factors, number)] = y.products.items()
+            if all(
+                f.tensor.startswith(EXP) and not any(i.is_summed for i in f[1]) for f in factors
+            ):
+                return x * Einsum.of(
+                    *(f._replace(power=-f.power) for f in factors), number=1 / number
+                )
+        case "select", [mask, x, y] if all(map(_is_mask, mask.factors())):
+            return mask * x + (sum(_regions(mask), Einsum()) - mask) * y
+    return None
+
+
+def is_linear(formula: Einsum) -> bool:
+    return all(sum(f.power for f in each if not _is_mask(f)) <= 1 for each in formula.products)
+
+
+def exponential(exponent: Einsum) -> Einsum | None:
+    result = Einsum()
+    for region in _regions(exponent):
+        [masks], powers, constant = region.products, [], 0.0
+        for factors, number in (exponent * region).products.items():
+            atoms = [factor for factor in factors if factor not in masks]
+            if any(map(_is_mask, atoms)):
+                return None
+            powers += [Factor(EXP + atom.tensor, atom.indices, number) for atom in atoms]
+            constant += 0 if atoms else number
+        if constant > 80:
+            return None
+        result += Einsum.of(*masks, *powers, number=math.exp(constant))
+    return result
 
 
 def _indices(factors: Iterable[Factor]) -> set[Index]:

@@ -22,12 +22,22 @@ from ..ir import dtypes
 from ..ir.moves import LAYOUT_OPS
 from ..ir.ops import attr, attributes, body, enum_attr, producer, users
 from ..ir.types import Typed, type_of
-from .einsums import EQUAL, GREATER, Einsum, Factor, Index, equal, triangles
+from .einsums import (
+    EXP,
+    Einsum,
+    Factor,
+    Index,
+    arithmetic,
+    equal,
+    exponential,
+    is_linear,
+    triangles,
+)
 from .polynomials import TooLargeError
 from .view import ELEMENTWISE, FUSED_DTYPES
 
 T = TypeVar("T")
-EXP, INVERSE = "exp ", "inverse "
+INVERSE = "inverse "
 _ARITHMETIC = frozenset({"add", "divide", "multiply", "negate", "select", "subtract"})
 _MOST_OPENED, _LARGEST_MASK = 48, 1 << 18
 
@@ -297,7 +307,7 @@ class Recurrence:
             case "dot_general":
                 return self._dot(op)
             case "exponential":
-                return _exponential(self.formula(op.operands[0], True))
+                return exponential(self.formula(op.operands[0], True))
             case "reduce":
                 summed = _summed(op.operands[0], attr(op, "dimensions"))
                 kept = iter(dims)
@@ -311,8 +321,8 @@ class Recurrence:
                 index = dims[_last_entry(op) or 0]
                 assert index is not None
                 return self._at(op.operands[0], dims) * equal([index], [index.last()])
-        found = _arithmetic(name, [self.formula(x, is_exponent) for x in op.operands])
-        return found if found is None or not is_exponent or _is_linear(found) else None
+        found = arithmetic(name, [self.formula(x, is_exponent) for x in op.operands])
+        return found if found is None or not is_exponent or is_linear(found) else None
 
     def _dot(self, op: ir.OpView) -> Einsum:
         numbers, dims, (lhs, rhs) = DotDimensions.of(op), dims_of(op.result), op.operands
@@ -402,58 +412,3 @@ def _constant(value: ir.Value, is_exponent: bool) -> Einsum | None:
         return None
     parts = zip(triangles(indices[0], indices[1]), numbers.tolist(), strict=True)
     return sum((mask * Einsum.of(number=number) for mask, number in parts), Einsum())
-
-
-def _is_mask(factor: Factor) -> bool:
-    return factor.tensor in (EQUAL, GREATER)
-
-
-def _regions(formula: Einsum) -> list[Einsum]:
-    """Masks that add up to 1, on each of which the formula's first mask is constant."""
-    mask = next(filter(_is_mask, formula.factors()), None)
-    return [Einsum.of()] if mask is None else triangles(*mask.indices)
-
-
-def _arithmetic(name: str, operands: list[Einsum]) -> Einsum | None:
-    match name, operands:
-        case "convert", [x]:
-            return x
-        case "negate", [x]:
-            return -x
-        case "add", [x, y]:
-            return x + y
-        case "subtract", [x, y]:
-            return x - y
-        case "multiply", [x, y]:
-            return x * y
-        case "divide", [x, y] if len(y.products) == 1:
-            [(factors, number)] = y.products.items()
-            if all(
-                f.tensor.startswith(EXP) and not any(i.is_summed for i in f[1]) for f in factors
-            ):
-                return x * Einsum.of(
-                    *(f._replace(power=-f.power) for f in factors), number=1 / number
-                )
-        case "select", [mask, x, y] if all(map(_is_mask, mask.factors())):
-            return mask * x + (sum(_regions(mask), Einsum()) - mask) * y
-    return None
-
-
-def _is_linear(formula: Einsum) -> bool:
-    return all(sum(f.power for f in each if not _is_mask(f)) <= 1 for each in formula.products)
-
-
-def _exponential(exponent: Einsum) -> Einsum | None:
-    result = Einsum()
-    for region in _regions(exponent):
-        [masks], powers, constant = region.products, [], 0.0
-        for factors, number in (exponent * region).products.items():
-            atoms = [factor for factor in factors if factor not in masks]
-            if any(map(_is_mask, atoms)):
-                return None
-            powers += [Factor(EXP + atom.tensor, atom.indices, number) for atom in atoms]
-            constant += 0 if atoms else number
-        if constant > 80:
-            return None
-        result += Einsum.of(*masks, *powers, number=math.exp(constant))
-    return result

@@ -6,8 +6,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ....matching.einsums import EQUAL, GREATER, Einsum, Factor, Factors, Index, equal, triangles
-from ....matching.recurrences import EXP, INVERSE
+from ....matching.einsums import (
+    EQUAL,
+    EXP,
+    GREATER,
+    Einsum,
+    Factor,
+    Factors,
+    Index,
+    equal,
+    triangles,
+)
+from ....matching.recurrences import INVERSE
 
 
 class Part(NamedTuple):

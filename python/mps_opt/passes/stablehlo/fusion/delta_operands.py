@@ -8,8 +8,7 @@ from ....dialects import hlo
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....matching.axes import Axis, Dim, among, arrange, extent, flatten, without
-from ....matching.einsums import Factor, Index
-from ....matching.recurrences import EXP
+from ....matching.einsums import EXP, Factor, Index
 from ....matching.view import Term
 from .all_steps import AllSteps
 from .delta_formulas import Part, Rule

@@ -20,9 +20,9 @@ from ....ir import dtypes
 from ....ir.ops import body, is_unused, producer, users
 from ....ir.sizes import is_symbolic
 from ....ir.types import Typed, type_of
-from ....matching.einsums import Einsum, Factor, Index
+from ....matching.einsums import EXP, Einsum, Factor, Index
 from ....matching.polynomials import TooLargeError
-from ....matching.recurrences import EXP, Loop, Recurrence
+from ....matching.recurrences import Loop, Recurrence
 from ....rewrite.driver import require
 from ....targets.fast_kernels import DELTA_HEAD_SIZE
 from .all_steps import AllSteps
