@@ -3,13 +3,14 @@
 from typing import NamedTuple
 
 from ....dialects import mps
-from ....dialects.hlo import Tensor, splat_value
+from ....dialects.hlo import Tensor
 from ....ir import dtypes
 from ....matching.algebra import scaled
 from ....matching.axes import Dim, among, flatten, without
 from ....matching.reductions import Reduction
 from ....matching.view import FUSED_DTYPES, Site, Term, at_site, feeds_only, promote
 from ....rewrite.driver import require
+from .labels import adds_to_zeros
 
 
 class Matmul(NamedTuple):
@@ -40,10 +41,6 @@ def as_matmul(site: Site, dot: Reduction, a: Term, b: Term) -> Matmul | None:
     return Matmul(a, b, batch, rows, among(b.axes, dot.axes), without(b.axes, shared))
 
 
-def _is_scattered_into_zeros(term: Term) -> bool:
-    return term.name in ("scatter", "mps.scatter") and splat_value(term.op.operands[0]) == 0
-
-
 @at_site
 def addmm(site: Site) -> Tensor | None:
     """alpha * a·b + beta * c."""
@@ -56,7 +53,7 @@ def addmm(site: Site) -> Tensor | None:
         dot = Reduction.of(term, "add")
         if dot is None or dot.operand is not None or c.scalar is not None:
             continue
-        if _is_scattered_into_zeros(c) and site.dtype == dtypes.F32:
+        if adds_to_zeros(c) and site.dtype == dtypes.F32:
             continue  # `scatter_into_sum` spares the array of zeros.
         a, b = dot.operands
         if site.axes and site.axes[-1] not in b.axes:

@@ -38,7 +38,7 @@ def one_hot_labels(test: Term, classes: Dim) -> Labels | None:
 
 
 def scattered_labels(term: Term, classes: Dim) -> Labels | None:
-    if not _adds_to_zeros(term):
+    if not adds_to_zeros(term) or attr(term.op, "clip"):
         return None
     table, indices, updates = group_operands(term.op, Tensor.operands(term.op))
     if (found := _addressed(term, table, indices)) is None:
@@ -74,10 +74,10 @@ def gathered_labels(term: Term) -> tuple[Term, Dim, Labels] | None:
     )
 
 
-def _adds_to_zeros(term: Term) -> bool:
+def adds_to_zeros(term: Term) -> bool:
     if term.name != "mps.scatter" or attr(term.op, "method") != "add":
         return False
-    return hlo.splat_value(term.op.operands[0]) == 0 and not attr(term.op, "clip")
+    return hlo.splat_value(term.op.operands[0]) == 0
 
 
 def _addressed(
@@ -111,7 +111,7 @@ def _labels(term: Term, axis: int, labels: Tensor, grid: list[Dim]) -> Labels:
 
 def _past_unit_scatter(term: Term) -> Term:
     """The gradient of the `take(0)` with which Optax drops an axis of size 1."""
-    if not _adds_to_zeros(term):
+    if not adds_to_zeros(term) or attr(term.op, "clip"):
         return term
     table, indices, updates = group_operands(term.op, Tensor.operands(term.op))
     axes = attr(term.op, "axes")
