@@ -33,6 +33,7 @@ from .passes.stablehlo.jax_mps import read_custom_calls
 from .passes.stablehlo.layers import rewrite_folded
 from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
 from .progress import showing_progress
+from .reading.foreign import naturalize
 from .reading.reader import buffer_of, read_module
 from .reading.sharding import read_sharding
 from .rewrite.report import Explanation, Remark, Report
@@ -145,12 +146,14 @@ def load(source: Any, *, entry: str | None = None, allow_unregistered: bool = Tr
     """
     copy = read_module(source)
     with working_on(copy):
+        survey = naturalize(copy)
         dump_module(copy, "input")
         if not allow_unregistered:
             check_dialects(copy)
-        verify(copy)
-        read_custom_calls(copy)
-        read_sharding(copy)
+        verify(copy, names=survey.names)
+        if survey.has("stablehlo.custom_call"):
+            read_custom_calls(copy)
+        read_sharding(copy, survey)
         if entry is not None:
             select_entry(copy, entry)
         return resolve_inner_shapes(copy)
@@ -280,7 +283,9 @@ def compile_artifact(
         started, module = time.perf_counter(), loaded
         if module is None:
             module = load(source if platforms else buffer, entry=options.entry)
-        select_entry(module)
+        # `translate` does this for any other module.
+        if is_polymorphic(module) or lowered_target(module):
+            select_entry(module)
         if is_polymorphic(module):
             return module
         artifact = _artifact(module, translate(module, options, fixed), len(fixed.by_position))

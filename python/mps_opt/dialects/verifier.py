@@ -1,7 +1,7 @@
 """Verifies a module: MLIR checks the dialects it knows, and the ODS table checks ours."""
 
 import difflib
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Collection, Hashable, Sequence
 from functools import partial
 from itertools import takewhile
 
@@ -55,14 +55,23 @@ def check_dialects(module: ir.Module) -> None:
 
 
 def verify(
-    module: ir.Module, *, is_input: bool = True, check_call: CallCheck | None = None
+    module: ir.Module,
+    *,
+    is_input: bool = True,
+    check_call: CallCheck | None = None,
+    names: Collection[str] | None = None,
 ) -> None:
-    """Input may hide properties from `_signature`. In other modules, like ops are checked once."""
+    """Input may hide properties from `_signature`. In other modules, like ops are checked once.
+
+    `names` are those of the module's ops, if the caller knows them.
+    """
     with blaming_the_module():
         module.operation.verify()
     checked: set[Hashable] = set()
     if is_symbolic := has_symbols(module):
         check_symbols(module, everywhere=is_input)
+    if names is not None and not any(x.startswith((*_OWN_DIALECTS, "chlo.top_k")) for x in names):
+        return
     for op in operations(module.operation):
         name = op.name
         if name.startswith(_OWN_DIALECTS):

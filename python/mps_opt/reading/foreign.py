@@ -10,6 +10,7 @@ from ..ir import bindings
 from ..ir.context import blaming_the_module, run_native
 from ..ir.locations import describe
 from ..ir.ops import operations
+from .survey import Survey
 
 # Attributes with these prefixes mean something to JAX, XLA or us.
 KNOWN_PREFIXES = ("check.", "jax.", "mhlo.", "mlx.", "mps.", "sdy.", "stablehlo.", "tf.", "xla.")
@@ -35,8 +36,20 @@ def refuse_quantized_bytecode(failure: InvalidModuleError, name: str) -> None:
         raise UnsupportedError(_HOW_TO_DEQUANTIZE, f"{name}:0:0")
 
 
-def naturalize(module: ir.Module) -> None:
+def naturalize(module: ir.Module) -> Survey:
     """Converts MHLO and `arith.constant`, and drops the labels that other tools put on ops."""
+    survey = Survey(module)
+    if survey.has("arith.", "mhlo."):
+        _convert_ops(module)
+        survey = Survey(module)
+    if labels := {each for each in survey.attributes if _is_label(*each)}:
+        for op in operations(module.operation):
+            for key in [key for key in op.attributes if (op.name, key) in labels]:
+                del op.attributes[key]
+    return survey
+
+
+def _convert_ops(module: ir.Module) -> None:
     if _replace_simple_ops(module):
         _register_mhlo_passes()
         try:
@@ -46,11 +59,6 @@ def naturalize(module: ir.Module) -> None:
             name = re.search(r"mhlo\.\w+", error.message)
             reason = f"{name[0]}: StableHLO has no such op" if name else error.message
             raise UnsupportedError(reason, error.location) from None
-    for op in operations(module.operation):
-        name, attributes = op.name, op.attributes
-        if name.startswith(("stablehlo.", "chlo.")) and name != "stablehlo.custom_call":
-            for label in [key for key in attributes if _is_label(name, key)]:
-                del attributes[label]
 
 
 _register_mhlo_passes = functools.cache(bindings.mhlo.register_mhlo_passes)
@@ -102,6 +110,8 @@ def _is_label(op_name: str, key: str) -> bool:
 
     The bindings do not tell the two kinds apart, but MLIR prints an op's own inside `<{...}>`.
     """
+    if not op_name.startswith(("stablehlo.", "chlo.")) or op_name == "stablehlo.custom_call":
+        return False
     if not key.isidentifier():
         return not key.startswith(KNOWN_PREFIXES)
     if not ir.Context.current.is_registered_operation(op_name):

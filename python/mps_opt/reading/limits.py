@@ -7,7 +7,6 @@ from jaxlib.mlir import ir
 
 from ..errors import InvalidModuleError
 from ..ir.locations import describe
-from ..ir.ops import blocks
 
 MAX_FILE_BYTES = 2 << 30
 MAX_BRACKET_DEPTH = 1000  # MLIR's parser recurses, and overflows its stack at a few thousand.
@@ -31,14 +30,17 @@ def check_brackets(text: bytes, name: str) -> None:
         )
 
 
-def check_regions(root: ir.OpView) -> None:
-    """Passes recurse into regions, so their depth must fit Python's stack."""
-    level = [root]
-    for _ in range(MAX_REGION_DEPTH + 2):  # A module and a function come on top.
-        inside = (op for outer in level for block in blocks(outer) for op in block.operations)
-        if not (level := [op for op in inside if len(op.regions)]):
-            return
-    raise InvalidModuleError(
-        f"regions are nested deeper than the limit of {MAX_REGION_DEPTH}",
-        describe(level[0].location),
-    )
+def check_regions(holders: list[ir.Operation]) -> None:
+    """Passes recurse into regions, so their depth must fit Python's stack.
+
+    `holders` are the module's ops with regions, each after those inside it.
+    """
+    depths: dict[ir.Operation, int] = {}
+    for op in reversed(holders):
+        depths[op] = depths.get(op.parent, 0) + 1
+    # A function comes on top.
+    if too_deep := [op for op in holders if depths[op] == MAX_REGION_DEPTH + 2]:
+        raise InvalidModuleError(
+            f"regions are nested deeper than the limit of {MAX_REGION_DEPTH}",
+            describe(too_deep[0].location),
+        )

@@ -63,10 +63,8 @@ def read_module(source: Any) -> ir.Module:
     with working_on(module):
         if isinstance(buffer.content, str) and buffer.name != UNNAMED:
             name_source([module.operation, *walk(module.operation)], buffer.name)
-        limits.check_regions(module.operation)
         if isinstance(buffer.content, str) and has_own_properties(buffer.content):
             properties_to_attributes(module)
-        foreign.naturalize(module)
         if len(platforms) > 1:
             bind_platform(module, platforms)
     return module

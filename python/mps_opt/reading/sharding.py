@@ -9,6 +9,7 @@ from ..errors import UnsupportedError
 from ..ir.collectives import ACROSS_PROCESSES, DIGEST, process_count, set_counts
 from ..ir.locations import describe
 from ..ir.ops import attr, body, functions, operations, splice
+from .survey import Survey
 
 _ATTRIBUTES = ("mhlo.sharding", "sdy.sharding")
 # An annotation that names an axis of a mesh, tiles, or a single device.
@@ -26,9 +27,16 @@ _CUSTOM_CALLS = frozenset(
 )
 
 
-def read_sharding(module: ir.Module) -> None:
+def read_sharding(module: ir.Module, survey: Survey) -> None:
     """Leaves a module for --mps-partition only if its devices hold or do different things."""
-    ops = operations(module.operation)
+    is_inside = survey.has("sdy.", "stablehlo.custom_call", "builtin.", *ACROSS_PROCESSES) or any(
+        key in _ATTRIBUTES for _, key in survey.attributes
+    )
+    ops = (
+        operations(module.operation)
+        if is_inside
+        else [f.operation for f in functions(module).values()]
+    )
     annotations = [each for op in ops for each in _annotations(op)]
     count = max([process_count(module), *map(_devices_in, annotations)])
     if count > 1 and not _is_replicated(ops, annotations):
