@@ -50,8 +50,8 @@ def addmm(site: Site) -> Tensor | None:
     sign = 1 if site.term.name == "add" else -1
     for multiplied, alpha, c, beta in ((left, 1, right, sign), (right, sign, left, 1)):
         term, scale = scaled(multiplied)
-        dot = Reduction.of(term, "add")
-        if dot is None or dot.operand is not None or c.scalar is not None:
+        dot = Reduction.of(term, "add") if term.name == "dot_general" else None
+        if dot is None or c.scalar is not None:
             continue
         if adds_to_zeros(c) and site.dtype == dtypes.F32:
             continue  # `scatter_into_sum` spares the array of zeros.

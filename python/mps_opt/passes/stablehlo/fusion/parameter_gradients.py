@@ -29,8 +29,7 @@ from .experts import groups_of
 @at_site
 def norm_scale_gradient(site: Site) -> Tensor | None:
     """sum(g * norm(x)) over the rows, beside the gradient at x for g * scale."""
-    over = Reduction.of(site.term, "add")
-    if over is None or len(site.axes) != 1:
+    if len(site.axes) != 1 or (over := Reduction.of(site.term, "add")) is None:
         return None
     factors = product(*over.operands)
     for unit in factors.terms(1):
