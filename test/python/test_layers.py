@@ -114,6 +114,39 @@ def magnified_tail(weights, x):
     return jnp.log(abs(x))
 
 
+def scores_are_carried(weights, x):
+    """A sum with two readers links these layers too, but an attention lies across it."""
+    mask, scores = jnp.tri(4, dtype=bool), x @ x.mT
+    for w in weights:
+        x = jax.nn.softmax(scores + jnp.where(mask, 0, -1e9)) @ w["v"][:4]
+        scores = x @ w["k"][:, :4]
+    return scores
+
+
+def residual_of_convolutions(weights, x):
+    x = x.reshape(1, 8, 2, 4)
+    convolve = jax.jit(
+        lambda x, w: lax.conv(x, jnp.tile(w[:, :, None, None], (3, 3)), (1, 1), "SAME")
+    )
+    for w in weights:
+        x += convolve(jax.nn.silu(x), w["q"])
+    return x
+
+
+def pre_norm_step(weights, x):
+    return jax.grad(lambda weights: jnp.tanh(pre_norm(weights, x)[0]).sum())(weights)
+
+
+def pre_norm_with_adam(weights, x):
+    steps = gradient(pre_norm)(weights, x)
+    return jax.tree.map(lambda w, g: w - g * lax.rsqrt(g * g + 1), weights, steps)
+
+
+def pre_norm_with_descent(weights, x):
+    """Each gradient has one reader, which may take its product in."""
+    return jax.tree.map(lambda w, g: w - 0.1 * g, weights, gradient(pre_norm)(weights, x))
+
+
 def gradient(model):
     return jax.grad(lambda weights, x: jax.tree.leaves(model(weights, x))[0].sum())
 
@@ -138,6 +171,10 @@ PROGRAMS = {
     "gradient_of_pre_norm": (gradient(pre_norm), True),
     "gradient_of_stacked": (gradient(stacked), False),
     "with_update": (with_update, True),
+    "scores_are_carried": (scores_are_carried, False),
+    "residual_of_convolutions": (residual_of_convolutions, False),
+    "pre_norm_with_adam": (pre_norm_with_adam, True),
+    "pre_norm_with_descent": (pre_norm_with_descent, False),
 }
 
 
@@ -172,6 +209,14 @@ def test_folding_changes_nothing(name):
     (plain, all_hits), (folded, hits) = (lowered_for_metal(lowered, fold=f) for f in (False, True))
     assert dataflow(folded) == dataflow(plain)
     assert not folds or hits < 0.8 * all_hits
+
+
+@pytest.mark.parametrize("function", [pre_norm, pre_norm_step], ids=["forward", "gradient"])
+def test_layers_on_a_residual_are_rewritten_at_most_twice(function):
+    def hits(depth, fold):
+        return lowered_for_metal(jax.jit(function).lower(WEIGHTS[:depth], X), fold=fold)[1]
+
+    assert hits(DEPTH, fold=True) < hits(3, fold=False)
 
 
 # What a layer takes from its argument, and the shape and type of that in most layers and in one.

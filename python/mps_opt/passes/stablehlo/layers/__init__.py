@@ -5,7 +5,7 @@ from collections.abc import Callable
 from jaxlib.mlir import ir
 
 from .... import settings
-from ....ir.context import working_on
+from ....ir.context import run_native, working_on
 from ....ir.ops import attributes, body, entry_function, functions, is_public
 from ....rewrite.report import Report
 from ..inline import inline
@@ -52,6 +52,8 @@ def _may_fold(module: ir.Module, report: Report) -> bool:
 def _fold(module: ir.Module, report: Report) -> tuple[ir.OpView | None, list[Folded]]:
     """Also gives a copy of the module from before its first stack was folded."""
     folded: list[Folded] = []
+    # Tables and constants that each layer makes anew are half of a module's ops.
+    run_native(module, "cse")
     original, block = None, body(entry_function(module))
     for attempt in range(_ATTEMPTS):
         if attempt == 1:

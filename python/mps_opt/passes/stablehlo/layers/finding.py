@@ -11,42 +11,20 @@ from jaxlib.mlir import ir
 from ....analysis.repeats import Repeat, repeats
 from ....ir import dtypes
 from ....ir.types import NotAStaticTensorError, type_of
-from .listing import Listing
+from .edges import meet_only_in_a_residual
+from .listing import Column, Listing, Part
 
-# The first two layers stay, so that the third has something to be compared with.
-KEPT = 2
+# Where a rewrite might cross an edge, two layers stay. The second, the witness, shows if one does.
+_WITNESSING = 2
 _FEWEST_FOLDED = 2
+# Of a run, which also holds the ends that a cut leaves over.
+_FEWEST_LAYERS = 3
 FEWEST_SAVED_OPS = 128
 # No fusion looks from one of these into what it reads.
 _COLLECTORS = frozenset(
     {"func.return", "stablehlo.broadcast_in_dim", "stablehlo.concatenate"}
     | {"stablehlo.dynamic_update_slice", "stablehlo.scatter"}
 )
-
-# One value for each layer, by their numbers in the listing.
-Column = tuple[int, ...]
-
-
-class Part(NamedTuple):
-    """Layer j has the `length` ops from `starts[j]` on."""
-
-    starts: np.ndarray
-    length: int
-
-    def of_layers(self, low: int, high: int) -> "Part":
-        return Part(self.starts[low:high], self.length)
-
-    def reads(self, listing: Listing) -> np.ndarray:
-        """The positions in `listing.reads`, with a row for each layer."""
-        return _rows(listing.first_read, self)
-
-    def results(self, listing: Listing) -> np.ndarray:
-        return _rows(listing.first_result, self)
-
-
-def _rows(first: np.ndarray, part: Part) -> np.ndarray:
-    start = part.starts[0]
-    return first[part.starts, None] + np.arange(first[start + part.length] - first[start])
 
 
 @dataclass
@@ -60,9 +38,10 @@ class Wiring:
 
 
 class Stack(NamedTuple):
-    """`parts` hold the layers that are kept, then those that are folded."""
+    """`parts` hold the `kept` layers, then those that are folded."""
 
     parts: list[Part]
+    kept: int
     wirings: list[Wiring]
     # The reads of folded layers' values by other ops.
     outside_reads: list[int]
@@ -71,15 +50,28 @@ class Stack(NamedTuple):
 def find_stack(listing: Listing) -> Stack | None:
     """The first stack that is worth folding."""
     runs = repeats(listing.looks, FEWEST_SAVED_OPS)
-    runs = [run for run in runs if run.layers >= KEPT + _FEWEST_FOLDED]
+    runs = [run for run in runs if run.layers >= _FEWEST_LAYERS]
     for at, run in enumerate(runs):
         cut = _best_cut(listing, run, range(run.start, run.start + run.period))
         parts = [Part(np.arange(cut, run.stop - run.period + 1, run.period), run.period)]
         for later in runs[at + 1 :]:
             parts = _joined(listing, parts, later) or parts
-        if len(parts[0].starts) >= KEPT + _FEWEST_FOLDED and (stack := _wired(listing, parts)):
+        if (stack := _wired(listing, parts, 0)) and _needs_no_witness(listing, stack):
+            return stack
+        if stack := _wired(listing, parts, _WITNESSING):
             return stack
     return None
+
+
+def _needs_no_witness(listing: Listing, stack: Stack) -> bool:
+    columns = {column for wiring in stack.wirings for column in wiring.parameters.values()}
+    readers = np.bincount(listing.reads)
+    return meet_only_in_a_residual(listing, stack.parts, columns) and all(
+        readers[value := listing.reads[read]] > 1
+        or listing.ops[listing.readers[read]].name in _COLLECTORS
+        or listing.ops[listing.definers[value]].name == "stablehlo.add"
+        for read in stack.outside_reads
+    )
 
 
 def _best_cut(listing: Listing, run: Repeat, cuts: range) -> int:
@@ -123,7 +115,7 @@ def _joined(listing: Listing, parts: list[Part], run: Repeat) -> list[Part] | No
     layers = [each.pop() if len(each) == 1 else -2 for each in read]
     step = int(np.sign(owners[middle + 1] - owners[middle]))
     low, high = max(_progressions(layers, step), key=lambda span: span[1] - span[0])
-    if high - low < max(KEPT + _FEWEST_FOLDED, len(parts[0].starts) - KEPT):
+    if high - low < max(_FEWEST_LAYERS, len(parts[0].starts) - _WITNESSING):
         return None
     first = min(layers[low], layers[high - 1])
     joined = [part.of_layers(first, first + high - low) for part in parts]
@@ -150,9 +142,11 @@ def _owners(listing: Listing, parts: list[Part]) -> np.ndarray:
     return np.where(lowest == highest, lowest, -1)
 
 
-def _wired(listing: Listing, whole: list[Part]) -> Stack | None:
+def _wired(listing: Listing, whole: list[Part], kept: int) -> Stack | None:
     """None if the layers only look alike, or if code that is not folded reads their insides."""
-    parts = [part.of_layers(KEPT, len(part.starts)) for part in whole]
+    if len(whole[0].starts) < kept + _FEWEST_FOLDED:
+        return None
+    parts = [part.of_layers(kept, len(part.starts)) for part in whole]
     results = [part.results(listing) for part in parts]
     own = {tuple(column) for values in results for column in values.T.tolist()}
     is_folded = np.zeros(len(listing.values), bool)
@@ -191,7 +185,7 @@ def _wired(listing: Listing, whole: list[Part]) -> Stack | None:
         values[0, at] for values, w in zip(results, wirings, strict=True) for at in w.outputs
     ]
     is_plain = all(_is_plain(listing.values[number]) for number in crossing)
-    return Stack(whole, wirings, outside.tolist()) if is_plain else None
+    return Stack(whole, kept, wirings, outside.tolist()) if is_plain else None
 
 
 def _is_plain(value: ir.Value) -> bool:

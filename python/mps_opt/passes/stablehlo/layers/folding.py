@@ -16,8 +16,8 @@ from ....analysis.loops import may_have_effects
 from ....dialects.access import SPECS
 from ....ir.constants import CONSTANT_OPS
 from ....ir.ops import LAYER_MARKER, operations
-from .finding import KEPT, Column, Part, Stack, Wiring
-from .listing import Listing, outer_uses
+from .finding import Stack, Wiring
+from .listing import Column, Listing, Part, outer_uses
 
 
 class _Sources:
@@ -63,9 +63,10 @@ class Folded:
 
     def __init__(self, listing: Listing, stack: Stack, name: str) -> None:
         self._name, self._parts = name, list[_FoldedPart]()
-        # How many of its ops are left.
-        self.size = (KEPT + 1) * sum(part.length for part in stack.parts)
-        folded = [part.of_layers(KEPT, len(part.starts)) for part in stack.parts]
+        self._kept = stack.kept
+        # How many of its ops are left, with those of a first layer that differs.
+        self.size = (stack.kept + 2) * sum(part.length for part in stack.parts)
+        folded = [part.of_layers(stack.kept, len(part.starts)) for part in stack.parts]
         inside = {value for part in folded for value in part.results(listing).ravel().tolist()}
         parameters: dict[Column, ir.Value] = {}
         results: dict[int, ir.Value] = {}
@@ -107,13 +108,14 @@ class Folded:
         outputs = list(map(tuple, part.results(listing)[:, wiring.outputs].T.tolist()))
         given = [value for column in outputs for value in column if value in needed]
 
-        witness = whole.starts[:KEPT].max()
-        opening = mark("witness", witness, [], [])
-        closing = mark("witnessed", witness + part.length, [], [])
+        spans = []
+        if self._kept:
+            at = whole.starts[: self._kept].max()
+            spans.append((mark("witness", at, [], []), mark("witnessed", at + part.length, [], [])))
         begin = mark("begin", part.starts.min(), inputs, [column[0] for column in new])
         end = mark("end", part.starts.max() + part.length, [c[0] for c in outputs], given)
         for op in listing.slices:
-            for front, back in ((opening, closing), (begin, end)):
+            for front, back in (*spans, (begin, end)):
                 if front.is_before_in_block(op) and op.is_before_in_block(back):
                     op.move_before(front)
 
@@ -137,10 +139,11 @@ class Folded:
             names = [f"{self._name} {index}" for index in range(len(self._parts))]
             return [ops[places[f"{n} {first}"] : places[f"{n} {last}"] + 1] for n in names]
 
-        witnesses, layers = stretches("witness", "witnessed"), stretches("begin", "end")
+        layers = stretches("begin", "end")
+        witnesses = stretches("witness", "witnessed") if self._kept else []
         if (own := _own_ops(layers)) is None:
             return False
-        for witness, ops in zip(witnesses, own, strict=True):
+        for witness, ops in zip(witnesses, own, strict=False):
             if _census(witness[1:-1], dialect) != _census(ops, dialect):
                 return False
         values: dict[int, ir.Value] = {}

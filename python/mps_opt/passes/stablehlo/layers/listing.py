@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Hashable
+from typing import Any, NamedTuple
 
 import numpy as np
 from jaxlib.mlir import ir
 
 from ....ir.constants import CONSTANT_OPS
-from ....ir.ops import blocks, operations
 
 
 class Listing:
@@ -56,7 +56,7 @@ class Listing:
             np.array(first_read),
             np.array(first_result) + len(self.values) - len(given),
         )
-        self._read = read
+        self.argument_count, self._read = len(block.arguments), read
 
     @functools.cached_property
     def reads(self) -> np.ndarray:
@@ -72,6 +72,32 @@ class Listing:
     def definers(self) -> np.ndarray:
         """The op of each value, or -1 for an input."""
         return np.repeat(np.arange(-1, len(self.ops)), np.diff(self.first_result, prepend=0))
+
+
+# One value for each layer, by their numbers in the listing.
+Column = tuple[int, ...]
+
+
+class Part(NamedTuple):
+    """Layer j has the `length` ops from `starts[j]` on."""
+
+    starts: np.ndarray
+    length: int
+
+    def of_layers(self, low: int, high: int) -> "Part":
+        return Part(self.starts[low:high], self.length)
+
+    def reads(self, listing: Listing) -> np.ndarray:
+        """The positions in `listing.reads`, with a row for each layer."""
+        return _rows(listing.first_read, self)
+
+    def results(self, listing: Listing) -> np.ndarray:
+        return _rows(listing.first_result, self)
+
+
+def _rows(first: np.ndarray, part: Part) -> np.ndarray:
+    start = part.starts[0]
+    return first[part.starts, None] + np.arange(first[start + part.length] - first[start])
 
 
 def outer_uses(op: ir.OpView) -> list[tuple[ir.OpView, int]]:
@@ -92,16 +118,29 @@ def _look(op: ir.Operation, name: str, operands: int, results: list[ir.Value]) -
 
 
 def _with_regions(op: ir.OpView) -> tuple[Hashable, list[tuple[ir.OpView, int]]]:
-    nested = [op, *operations(op)]
-    own = [value for each in nested for block in blocks(each) for value in block.arguments]
-    own += [value for each in nested[1:] for value in each.results]
+    look: list[Hashable] = []
+    own: list[ir.Value] = []
+    reads: list[tuple[ir.OpView, int, ir.Value]] = []
+
+    def visit(each: ir.Operation) -> ir.WalkResult:
+        operands, results = _listed(each.operands), _listed(each.results)
+        look.append(_look(each, each.name, len(operands), results))
+        reads.extend([(each, position, value) for position, value in enumerate(operands)])
+        own.extend(results)
+        for region in _listed(each.regions):
+            for block in region.blocks:
+                own.extend(arguments := _listed(block.arguments))
+                look.append((len(block.operations), *[value.type for value in arguments]))
+            look.append(None)
+        return ir.WalkResult.ADVANCE
+
+    op.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
     numbers = dict(zip(own, range(len(own)), strict=True))
-    look: list[Hashable] = [tuple(value.type for value in own)]
-    uses = []
-    for each in nested:
-        operands = each.operands
-        wiring = [numbers.get(value) for value in operands]
-        sizes = [(len(block.arguments), len(block.operations)) for block in blocks(each)]
-        look += [_look(each, each.name, len(wiring), list(each.results)), *wiring, *sizes]
-        uses += [(each, position) for position, number in enumerate(wiring) if number is None]
-    return tuple(look), uses
+    wiring = [numbers.get(value) for _, _, value in reads]
+    uses = [read[:2] for read, number in zip(reads, wiring, strict=True) if number is None]
+    return (*look, *wiring), uses
+
+
+def _listed(sequence: Any) -> list[Any]:
+    """Indexing is quicker than the bindings' iterators."""
+    return [sequence[n] for n in range(len(sequence))]
