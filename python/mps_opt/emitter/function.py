@@ -24,7 +24,7 @@ from .distributed import WORLD
 from .layers import carried_results, write_loop
 from .names import Names
 from .printers import PRINTERS, expression
-from .scope import Expression, Scope
+from .scope import Expression, Scope, Variable
 from .sizes import write_sizes
 from .syntax import LINE_WIDTH, Code
 
@@ -116,52 +116,62 @@ class FunctionWriter:
                     self._effect(op, spec)
         return self._prepared(end)
 
-    def _prepared(self, op: ir.OpView, weak: Sequence[int] = ()) -> list[ir.Value]:
-        """The operands. A constant is defined when it is first needed as an array."""
-        values, terms = operands(op), self.scope.terms
-        for index, value in enumerate(values):
-            if value not in terms and index not in weak and value.owner.name == CONSTANT:
-                terms[value] = Expression(self._shared.constants.name_of(value.owner))
+    def _prepared(self, op: ir.OpView) -> list[ir.Value]:
+        """The operands, with a term for each constant."""
+        values = operands(op)
+        for value in values:
+            if value not in self.scope.terms and value.owner.name == CONSTANT:
+                self._constant(value)
         return values
 
+    def _constant(self, value: ir.Value) -> Expression:
+        """A constant is defined when it is first needed as an array."""
+        term = self.scope.terms[value] = Expression(self._shared.constants.name_of(value.owner))
+        return term
+
     def _pure(self, op: ir.OpView, spec: OpSpec) -> None:
-        scope, found = self.scope, op.results
-        results = [found[index] for index in range(len(found))]
+        scope = self.scope
         if spec.name == CONSTANT:
             if (scalar := weak_scalar(op)) is not None:
-                self._scalars[results[0]] = scalar
+                self._scalars[op.result] = scalar
             return
         on_cpu = STREAM in op.attributes
         if on_cpu and (spec.name in PRINTERS or spec.name.startswith(_IGNORE_STREAM)):
             scope.spill_all()
             with scope.indented(ON_CPU):
-                scope.assign(results, self._term(op, spec, False))
-        elif len(results) == 1:
-            scope.defer(results[0], self._term(op, spec, on_cpu))
+                scope.assign(list(op.results), self._term(op, spec, False))
+        elif len(op.results) == 1:
+            scope.defer(op.result, self._term(op, spec, on_cpu))
         else:
-            scope.assign(results, self._term(op, spec, on_cpu))
+            scope.assign(list(op.results), self._term(op, spec, on_cpu))
 
     def _term(self, op: ir.OpView, spec: OpSpec, on_cpu: bool) -> Expression:
         """The op as an expression, with as many of its operands nested in it as fit a line."""
-        scope, weak = self.scope, self._weak_operands(op, spec)
-        values = self._prepared(op, weak)
-        self._shared.called.add(spec.callee)
-        margin = _MARGIN_OF_A_CAST if any(map(_is_cast, [*op.results, *values])) else _MARGIN
-        room = LINE_WIDTH - margin - len(scope.indent) if scope.is_polished else _ROUGH_WIDTH
+        scope, values = self.scope, operands(op)
+        weak = self._weak_operands(values, spec) if self._scalars else ()
+        room = self._room(op) if scope.is_polished else _ROUGH_WIDTH
         while True:
-            codes = [
-                self._scalars[value] if index in weak else scope.terms[value].code
-                for index, value in enumerate(values)
-            ]
+            codes, reads = [], list[Variable]()
+            for index, value in enumerate(values):
+                if index in weak:
+                    codes.append(self._scalars[value])
+                else:
+                    term = scope.terms.get(value) or self._constant(value)
+                    codes.append(term.code)
+                    reads += term.reads
             code = expression(op, spec, codes, on_cpu=on_cpu, starts_weak=0 in weak)
             if len(code) <= room or not self._spill(values, len(code) - room):
                 break
-        if spec.name in PRINTERS and code.startswith("_"):
+        self._shared.called.add(spec.callee)
+        if code[0] == "_" and spec.name in PRINTERS:
             self._shared.helpers[PRINTERS[spec.name].helper] = None
-        arrays = (value for index, value in enumerate(values) if index not in weak)
-        return Expression(
-            code, [variable for value in arrays for variable in scope.take(value).reads]
-        )
+        for value in values:
+            scope.waiting.pop(value, None)
+        return Expression(code, reads)
+
+    def _room(self, op: ir.OpView) -> int:
+        has_cast = any(map(_is_cast, [*op.results, *op.operands]))
+        return LINE_WIDTH - (_MARGIN_OF_A_CAST if has_cast else _MARGIN) - len(self.scope.indent)
 
     def _spill(self, values: Sequence[ir.Value], excess: int) -> bool:
         """Gives variables to the longest nested operands. False if none is nested."""
@@ -176,11 +186,10 @@ class FunctionWriter:
             scope.spill(values[index])
         return bool(chosen)
 
-    def _weak_operands(self, op: ir.OpView, spec: OpSpec) -> Sequence[int]:
+    def _weak_operands(self, values: Sequence[ir.Value], spec: OpSpec) -> Sequence[int]:
         allowed = _WEAK_OPERANDS.get(spec.name)
         if not allowed:
             return ()
-        values = op.operands
         weak = [index for index in allowed if values[index] in self._scalars]
         return weak[1:] if len(weak) == 2 and spec.name != "mlx.clip" else weak
 

@@ -177,7 +177,7 @@ class Names:
         if free := self._free.get(base):
             return free.pop()
         name = base
-        while name in self:
+        while name in self._bases or name in self._outer:
             self._counts[base] = self._counts.get(base, 1) + 1
             name = f"{base}{'_' * base[-1].isdigit()}{self._counts[base]}"
         self._bases[name] = base

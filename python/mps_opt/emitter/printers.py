@@ -1,6 +1,6 @@
 """How an op is written: from its ODS record, or by a printer that is registered here."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +9,7 @@ from jaxlib.mlir import ir
 from ..dialects.access import attributes_of, group_operands
 from ..dialects.spec import Attribute, OpSpec
 from ..ir.sizes import identical, is_symbolic
-from ..ir.types import Shape, type_of
+from ..ir.types import Shape, pass_cache, type_of
 from .syntax import Code, atom, list_of, literal, operation, tuple_of
 
 Function = TypeVar("Function", bound=Callable[..., str])
@@ -24,6 +24,7 @@ class Printer(NamedTuple):
 
 
 PRINTERS: dict[str, Printer] = {}
+_templates: dict[Hashable, str] = pass_cache()
 
 
 def prints(name: str, *, helper: str = "") -> Callable[[Function], Function]:
@@ -46,14 +47,27 @@ def expression(
 ) -> Code:
     if spec.operator and not on_cpu and not (starts_weak and spec.operator in _UNREFLECTED):
         return operation(spec.operator, operands)
+    # Ops that look alike, as those of each layer do, are spelled once, with holes for operands.
+    ranks = [code.precedence for code in operands]
+    key = spec.name, on_cpu, *ranks, *op.attributes.items()
+    if spec.name in PRINTERS:
+        key += (*[x.type for x in op.operands], *op.results.types)
+    if (template := _templates.get(key)) is None:
+        holes = [Code.binding(f"\0{number}\1", rank) for number, rank in enumerate(ranks)]
+        text = _call(op, spec, holes, on_cpu).replace("{", "{{").replace("}", "}}")
+        template = _templates[key] = text.replace("\0", "{").replace("\1", "}")
+    return Code(template.format(*operands))
+
+
+def _call(op: ir.OpView, spec: OpSpec, operands: Sequence[Code], on_cpu: bool) -> str:
     grouped = group_operands(op, operands)
     attributes = {name: shortest(value) for name, value in attributes_of(op).items()}
     if spec.name in PRINTERS:
-        return Code(PRINTERS[spec.name].function(op, *grouped, **attributes))
+        return PRINTERS[spec.name].function(op, *grouped, **attributes)
     arguments = _arguments(spec, grouped, attributes) + ["stream=mx.cpu"] * on_cpu
     if spec.is_method:
-        return Code(f"{atom(operands[0])}.{spec.name[4:]}({', '.join(arguments[1:])})")
-    return Code(f"{spec.callee}({', '.join(arguments)})")
+        return f"{atom(operands[0])}.{spec.name[4:]}({', '.join(arguments[1:])})"
+    return f"{spec.callee}({', '.join(arguments)})"
 
 
 def shortest(value: Any) -> Any:
@@ -63,7 +77,7 @@ def shortest(value: Any) -> Any:
     return float(str(np.float32(value))) if float(np.float32(value)) == value else value
 
 
-def _arguments(spec: OpSpec, grouped: list[Any], attributes: dict[str, Any]) -> list[str]:
+def _arguments(spec: OpSpec, grouped: Sequence[Any], attributes: dict[str, Any]) -> list[str]:
     operands, arguments, by_name = iter(grouped), [], False
     for declared in spec.arguments:
         by_name = by_name or declared.name in spec.keywords

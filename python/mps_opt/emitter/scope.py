@@ -9,7 +9,6 @@ import functools
 import math
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
@@ -32,7 +31,8 @@ class Variable:
     is_large: bool = False
 
 
-class Expression(NamedTuple):
+@dataclass(slots=True)
+class Expression:
     """How to refer to a value, and the variables that doing so reads."""
 
     code: Code
@@ -54,6 +54,10 @@ def described(tensor_type: TensorType) -> str:
     return f"{short_name(tensor_type.dtype)}{list(tensor_type.shape)}"
 
 
+def _is_large(tensor_type: TensorType) -> bool:
+    return typical(math.prod(tensor_type.shape)) * tensor_type.dtype.itemsize >= LARGE_BYTES
+
+
 class Scope:
     def __init__(self, global_names: Container[str], *, is_polished: bool) -> None:
         # Telling names and short lines cost as much again as the rest. Kept source has them.
@@ -70,10 +74,7 @@ class Scope:
         self.held: set[str] = set()
         self._live: set[str] = set()
         self._blocks = [_Block()]
-
-    @property
-    def depth(self) -> int:
-        return len(self._blocks) - 1
+        self.depth = 0
 
     def write(self, statement: str, comment: str = "") -> None:
         if self.is_polished:
@@ -99,16 +100,19 @@ class Scope:
     def region(self) -> Iterator[None]:
         """Code that may run many times or never. What it reads from outside outlives it."""
         self._blocks.append(_Block())
+        self.depth += 1
         yield
+        self.depth -= 1
         self.release(self._blocks.pop().outer_reads)
 
     def bind(self, value: ir.Value, name: str, *, is_borrowed: bool = False) -> None:
         """Records that `name` now holds `value`. Deleting a borrowed array would free nothing."""
-        shape, dtype = type_of(value)
-        is_large = not is_borrowed and typical(math.prod(shape)) * dtype.itemsize >= LARGE_BYTES
-        variable = Variable(name, use_count(value), self.depth, is_large)
-        self.terms[value] = Expression(Code(name), (variable,))
-        self._live.add(name)
+        is_large = not is_borrowed and _is_large(type_of(value))
+        self._bind(value, Variable(name, use_count(value), self.depth, is_large))
+
+    def _bind(self, value: ir.Value, variable: Variable) -> None:
+        self.terms[value] = Expression(Code(variable.name), (variable,))
+        self._live.add(variable.name)
         if not variable.uses:
             self._retire(variable)
 
@@ -147,17 +151,17 @@ class Scope:
 
     def defer(self, value: ir.Value, term: Expression) -> None:
         """Keeps `term` for the value's user if it has just one, and otherwise assigns it."""
-        uses = list(value.uses)
-        if len(uses) == 1:
+        uses = use_count(value)
+        if uses == 1:
             self.terms[value] = term
             self.waiting[value] = None
         elif uses:
-            self.assign([value], term)
+            self._assign_one(value, uses, term)
         else:
             self.release(term.reads)
 
     def spill(self, value: ir.Value) -> None:
-        self.assign([value], self.take(value))
+        self._assign_one(value, 1, self.take(value))
 
     def spill_all(self, keep: ir.Value | None = None) -> None:
         for value in list(self.waiting):
@@ -167,18 +171,26 @@ class Scope:
     def assign(
         self, values: Sequence[ir.Value], term: Expression, bases: Sequence[str] = ()
     ) -> None:
-        self.release(term.reads)
-        names = []
-        for value, base in zip(values, bases or [""] * len(values), strict=True):
-            name = self._name_for(value, base) if use_count(value) else "_"
-            names.append(name)
-            if name != "_":
-                self.bind(value, name)
-        if set(names) <= {"_"}:
+        bases = bases or [""] * len(values)
+        if not any(map(use_count, values)):
+            self.release(term.reads)
             self.write(term.code)
+        elif len(values) == 1:
+            self._assign_one(values[0], use_count(values[0]), term, bases[0])
         else:
-            comment = described(type_of(values[0])) if len(values) == 1 else ""
-            self.write(f"{', '.join(names)} = {term.code}", comment)
+            self.release(term.reads)
+            names = []
+            for value, base in zip(values, bases, strict=True):
+                names.append(self._name_for(value, base) if use_count(value) else "_")
+                if names[-1] != "_":
+                    self.bind(value, names[-1])
+            self.write(f"{', '.join(names)} = {term.code}")
+
+    def _assign_one(self, value: ir.Value, uses: int, term: Expression, base: str = "") -> None:
+        self.release(term.reads)
+        name, tensor_type = self._name_for(value, base), type_of(value)
+        self._bind(value, Variable(name, uses, self.depth, _is_large(tensor_type)))
+        self.write(f"{name} = {term.code}", described(tensor_type))
 
     def _name_for(self, value: ir.Value, base: str) -> str:
         wanted = self.wanted.get(value)
@@ -200,9 +212,9 @@ class Scope:
         """A variable that starts as `value`, for a loop to update: its own, if this is its end."""
         if value in self.waiting:
             self.spill(value)
-        code, reads = self.terms[value]
-        if [(v.name, v.uses, v.depth) for v in reads] == [(code, 1, self.depth)]:
-            return reads[0].name
+        term = self.terms[value]
+        if [(v.name, v.uses, v.depth) for v in term.reads] == [(term.code, 1, self.depth)]:
+            return term.reads[0].name
         name = self.new_name(name_for_type(type_of(value)))
         self.write(f"{name} = {self.read([value])[0]}", described(type_of(value)))
         return name

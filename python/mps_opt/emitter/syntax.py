@@ -45,7 +45,7 @@ def _tighter_than(code: Code, precedence: int) -> str:
 
 def atom(code: Code) -> str:
     """`code` as it must be written before a dot or a subscript."""
-    return _tighter_than(code, POWER)
+    return code if code.precedence == ATOM else f"({code})"
 
 
 def operation(symbol: str, operands: Sequence[Code]) -> Code:

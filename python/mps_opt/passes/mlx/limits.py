@@ -10,7 +10,7 @@ from ...errors import UnsupportedError
 from ...ir.locations import describe
 from ...ir.ops import body, entry_function, operations
 from ...ir.symbolic import has_symbols
-from ...ir.types import type_of
+from ...ir.types import from_mlir
 from ...rewrite.report import Report
 from ...targets.cost import Cost, cost_of
 
@@ -27,15 +27,17 @@ def check_limits(module: ir.Module, report: Report) -> bool:
     if has_symbols(module):
         return False
     arguments = list(body(entry_function(module)).arguments)
-    results = [result for op in operations(module.operation) for result in op.results]
+    ops = operations(module.operation)
+    types = [x.type for x in arguments] + [each for op in ops for each in op.results.types]
     largest = 0
-    for value in {value.type: value for value in reversed([*arguments, *results])}.values():
-        shape, dtype = type_of(value)
+    for mlir_type in dict.fromkeys(reversed(types)):
+        shape, dtype = from_mlir(mlir_type)
         if max(shape, default=0) > MAX_AXIS:
+            values = [*arguments, *(result for op in ops for result in op.results)]
             raise UnsupportedError(
-                f"{value.type} has an axis of {max(shape):,} elements, and MLX's limit is "
+                f"{mlir_type} has an axis of {max(shape):,} elements, and MLX's limit is "
                 f"{MAX_AXIS:,}; split the array, or loop over parts of it",
-                describe(value.location),
+                describe(values[types.index(mlir_type)].location),
             )
         largest = max(largest, math.prod(shape) * dtype.itemsize)
     attributes = module.operation.attributes

@@ -6,9 +6,10 @@ from ...analysis.donation import donated_of
 from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
-from ...ir.ops import body, entry_function, walk
+from ...ir.ops import body, entry_function
 from ...rewrite.report import Report
 from ...targets.selection import lowered_target
+from .outline.outline import with_nested
 
 _UPDATES = ("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
 
@@ -19,7 +20,9 @@ def wait_for_readers(module: ir.Module, report: Report) -> bool:
     if not caches:
         return False
     ops = list(body(function).operations)
-    inputs = [{x for inner in (op, *walk(op)) for x in inner.operands} for op in ops]
+    if not any(op.name in _UPDATES for op in ops):
+        return False
+    inputs = [{x for inner in with_nested([op]) for x in inner.operands} for op in ops]
     last_use = {x: at for at, used in enumerate(inputs) for x in used}
     # The cache whose buffer each value lies in, and the caches that went into each other value.
     buffers = {x: x for x in caches}

@@ -12,7 +12,7 @@ from jaxlib.mlir import ir
 from ...dialects import mlx
 from ...dialects.array import Array
 from ...ir import dtypes
-from ...ir.ops import blocks, body, functions, is_public, operands, walk
+from ...ir.ops import blocks, body, functions, is_public, operands, operations, walk
 from ...rewrite.report import Report
 from ...targets.cost import cost_of_ops
 from ...targets.cost.tracing import Tracer
@@ -30,7 +30,7 @@ def run_ahead(module: ir.Module, report: Report) -> bool:
     if target is None or not target.has_gpu:
         return False
     public = [f for f in functions(module).values() if is_public(f)]
-    loops = [op for function in public for op in walk(function) if op.name == "mlx.while"]
+    loops = [op.opview for each in public for op in operations(each) if op.name == "mlx.while"]
     tracer = Tracer(functions(module), has_gpu=True)
     chosen = [loop for loop in loops if _gains(loop, tracer, target)]
     for loop in chosen:

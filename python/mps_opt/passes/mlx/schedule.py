@@ -7,8 +7,10 @@ gradient alive. JAX's own order has the gradient beside its layer. This pass kee
 """
 
 import functools
+import itertools
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 from jaxlib.mlir import ir
 
@@ -18,6 +20,7 @@ from ...dialects.array import Array
 from ...ir import dtypes
 from ...ir.ops import body, functions, is_public, operands, producer, terminator, walk
 from ...ir.symbolic import symbols_in
+from ...ir.types import type_of
 from ...rewrite.report import Report
 from ...targets.cost import cost_of_ops
 from ...targets.records import Target
@@ -27,6 +30,7 @@ _PRODUCTS = frozenset(
     f"mlx.{name}"
     for name in ("addmm", "conv_general", "gather_mm", "matmul", "quantized_matmul", "segmented_mm")
 )
+_REDUCTIONS = {name for name, spec in SPECS.items() if spec.rule in ("reduce", "widening_reduce")}
 # MLX computes a value in time by itself if one of the next few products reads it.
 _NEAR = (1 << 12) - 1
 _FEWEST_LOOSE_ENDS = 3
@@ -44,11 +48,12 @@ def schedule(module: ir.Module, report: Report) -> bool:
 
 
 def _schedule(function: ir.OpView, target: Target) -> bool:
+    if not _ends_in_several_products(body(function)):
+        return False
     step = _Step(function)
     if len(step.last_products()) < _FEWEST_LOOSE_ENDS or not step.is_a_gradient():
         return False
-    if step.move_up_last_products():
-        step = _Step(function)
+    step.move_up_last_products()
     waits, overwritten = step.loose_ends(), set[ir.Value]()
     for number, update, arguments in step.updates():
         waits[number].append(update)
@@ -58,8 +63,10 @@ def _schedule(function: ir.OpView, target: Target) -> bool:
         return cost_of_ops(list(body(function).operations)[:-1], target, overwritten).peak_bytes
 
     # In a deep step the gain is certain, and to count it would take a third of the compile time.
-    held = sum(Array(x).size for each in waits.values() for y in each for x in y.owner.operands)
-    before = None if len(waits) > _DEEP and held > _DEEP * _SMALLEST_GAIN else peak_bytes()
+    read = (x for each in waits.values() for y in each for x in y.owner.operands)
+    held = itertools.accumulate(Array(x).size for x in read)
+    is_deep = len(waits) > _DEEP and any(size > _DEEP * _SMALLEST_GAIN for size in held)
+    before = None if is_deep else peak_bytes()
     added = list(filter(None, [step.wait(number, waits[number]) for number in sorted(waits)]))
     if before is not None and before - peak_bytes() < _SMALLEST_GAIN:
         for each in added:
@@ -68,80 +75,119 @@ def _schedule(function: ir.OpView, target: Target) -> bool:
     return True
 
 
-def _inputs(op: ir.OpView) -> list[ir.Value]:
-    return [x for each in (op, *(walk(op) if len(op.regions) else ())) for x in each.operands]
+def _inputs(op: ir.OpView) -> Iterable[ir.Value]:
+    if len(op.regions):
+        return [x for each in (op, *walk(op)) for x in each.operands]
+    return op.operands  # type: ignore[no-any-return]
+
+
+def _ends_in_several_products(block: ir.Block) -> bool:
+    """A look back from the results, which spares most other programs the whole analysis."""
+    pending, products = list(dict.fromkeys(terminator(block).operands)), 0
+    seen = set(pending)
+    for op in filter(None, map(producer, pending)):
+        if op.name not in _PRODUCTS:
+            pending += (new := set(_inputs(op)) - seen)
+            seen |= new
+        elif (products := products + 1) == _FEWEST_LOOSE_ENDS:
+            return True
+    return False
+
+
+@dataclass(eq=False, slots=True)
+class _Links:
+    """The products that a value is computed from, and those that are computed from it."""
+
+    after: int = 0
+    before: int = 0
+
+
+@dataclass(eq=False, slots=True)
+class _Call:
+    op: ir.OpView
+    name: str
+    reads: list[_Links]
+    results: list[_Links]
 
 
 class _Step:
     """A function's ops, and its products by number. A set of products is the bits of an integer."""
 
     def __init__(self, function: ir.OpView) -> None:
-        self._function, self._ops = function, list(body(function).operations)[:-1]
-        self._products = [op for op in self._ops if op.name in _PRODUCTS]
-        numbers = {op.result: number for number, op in enumerate(self._products)}
-        # The products that each value is computed from, and those that are computed from it.
-        self._after: dict[ir.Value, int] = defaultdict(int)
-        self._before: dict[ir.Value, int] = defaultdict(int)
-        inputs = list(map(_inputs, self._ops))
-        own = [1 << numbers[op.result] if op.name in _PRODUCTS else 0 for op in self._ops]
-        for op, read, bits in zip(self._ops, inputs, own, strict=True):
-            for x in read:
-                bits |= self._after[x]
-            self._after.update(dict.fromkeys(op.results, bits))
-        for op, read, bits in zip(self._ops[::-1], inputs[::-1], own[::-1], strict=True):
-            for result in op.results:
-                bits |= self._before[result]
-            for x in read:
-                self._before[x] |= bits
+        self._block = body(function)
+        self._links: dict[ir.Value, _Links] = defaultdict(_Links)
+        links_of = self._links.__getitem__
+        self._calls = [
+            _Call(op, op.name, [*map(links_of, _inputs(op))], [*map(links_of, op.results)])
+            for op in list(self._block.operations)[:-1]
+        ]
+        self._link()
 
-    def last_products(self) -> list[ir.OpView]:
+    def _link(self) -> None:
+        self._products = [call for call in self._calls if call.name in _PRODUCTS]
+        own = {call: 1 << number for number, call in enumerate(self._products)}
+        for call in self._calls:
+            bits = own.get(call, 0)
+            for x in call.reads:
+                bits |= x.after
+                x.before = 0
+            for x in call.results:
+                x.after = bits
+        for call in reversed(self._calls):
+            bits = own.get(call, 0)
+            for x in call.results:
+                bits |= x.before
+            for x in call.reads:
+                x.before |= bits
+
+    def last_products(self) -> list[_Call]:
         """Those that no other product needs."""
-        return [op for op in self._products if not self._before[op.result]]
+        return [call for call in self._products if not call.results[0].before]
 
     def is_a_gradient(self) -> bool:
         """Whether one of them multiplies two activations, as a weight's gradient does."""
-        return any(
-            sum(bool(self._after[x]) for x in op.operands) > 1 for op in self.last_products()
-        )
+        return any(sum(bool(x.after) for x in call.reads) > 1 for call in self.last_products())
 
-    def move_up_last_products(self) -> bool:
+    def move_up_last_products(self) -> None:
         """A gradient that was fused with its update stands where the update did."""
         moved = False
-        for op in self.last_products():
-            own = self._after[op.result].bit_length() - 1
-            first = max(self._after[x] for x in op.operands).bit_length()
+        for call in self.last_products():
+            own = call.results[0].after.bit_length() - 1
+            first = max(x.after for x in call.reads).bit_length()
             if first and own - first > 2:
-                later = self._products[first]
-                if all(_move_before(x, later) for x in op.operands):
-                    op.move_before(later)
+                later = self._products[first].op
+                if all(_move_before(x, later) for x in call.op.operands):
+                    call.op.move_before(later)
                     moved = True
-        return moved
+        if moved:
+            calls = {call.op: call for call in self._calls}
+            self._calls = [calls[op] for op in list(self._block.operations)[:-1]]
+            self._link()
 
     def loose_ends(self) -> dict[int, list[ir.Value]]:
         """For each product, the earlier results that would otherwise be put off for long."""
         waits: dict[int, list[ir.Value]] = defaultdict(list)
         number = 0
-        for op in self._ops:
-            number += op.name in _PRODUCTS
-            if number < len(self._products) and _frees_memory(op):
-                is_near = any(self._before[x] >> number & _NEAR for x in op.results)
-                if not is_near and Array(op.results[0]).dtype != dtypes.F64:
-                    waits[number].append(op.results[0])
+        for call in self._calls:
+            number += call.name in _PRODUCTS
+            if number < len(self._products) and _frees_memory(call):
+                is_near = any(x.before >> number & _NEAR for x in call.results)
+                if not is_near and type_of(value := call.op.results[0]).dtype != dtypes.F64:
+                    waits[number].append(value)
         return waits
 
     def updates(self) -> Iterator[tuple[int, ir.Value, set[ir.Value]]]:
         """The first product that can wait for each update, the update, and what it replaces."""
-        block = body(self._function)
-        arguments = set(block.arguments)
-        for result in dict.fromkeys(operands(terminator(block))):
-            op = producer(result)
-            if op is None or not self._after[result] or len(list(result.uses)) > 1:
+        arguments = set(self._block.arguments)
+        for result in dict.fromkeys(operands(terminator(self._block))):
+            after = self._links[result].after
+            if not after or len(list(result.uses)) > 1:
                 continue
             overwritten = arguments.intersection(_elementwise_sources(result))
             if overwritten and Array(result).dtype != dtypes.F64:
                 # One more, so that the last product to read the old array has finished. A small
                 # array need not be overwritten, and shares a kernel with its gradient's sum.
-                number = self._after[result].bit_length()
+                number = after.bit_length()
                 if Array(result).size * Array(result).dtype.itemsize >= _SMALLEST_GAIN:
                     number = max(number, *map(self._last_reader, overwritten)) + 1
                 if number < len(self._products):
@@ -153,33 +199,31 @@ class _Step:
         for use in value.uses:
             op = use.owner
             if op.name in _PRODUCTS:
-                last = max(last, self._after[op.result].bit_length())
+                last = max(last, self._links[op.result].after.bit_length())
             elif op.name in SPECS and (SPECS[op.name].is_view or op.name == "mlx.astype"):
                 last = max(last, self._last_reader(op.result))
-            elif len(op.results) and (later := self._before[op.results[0]]):
+            elif len(op.results) and (later := self._links[op.results[0]].before):
                 last = max(last, (later & -later).bit_length())
         return last
 
     def wait(self, number: int, values: list[ir.Value]) -> ir.OpView | None:
-        product = self._products[number]
+        product, after = self._products[number].op, [x.after for x in self._products[number].reads]
         ready = [x for x in values if _move_before(x, product)]
         # An activation, since what is done to a weight may yet be prepared or shared.
-        index = max(range(len(product.operands)), key=lambda i: self._after[product.operands[i]])
+        index = after.index(max(after))
         x = Array(product.operands[index])
-        if not ready or x.dtype == dtypes.F64 or not self._after[x.value]:
+        if not ready or x.dtype == dtypes.F64 or not after[index]:
             return None
         with ir.InsertionPoint(product), product.location:
-            product.operands[index] = mlx.depends(x, list(map(Array, ready))).value
-        return product.operands[index].owner
+            waiting = product.operands[index] = mlx.depends(x, list(map(Array, ready))).value
+        return waiting.owner
 
 
-def _frees_memory(op: ir.OpView) -> bool:
+def _frees_memory(call: _Call) -> bool:
     """Whether the op is a product, a gradient's kernel, or a sum such as a bias's gradient."""
-    if op.name in _PRODUCTS or op.name.startswith("mlx.vjp."):
-        return True
-    spec = SPECS.get(op.name)
-    is_reduction = spec is not None and spec.rule in ("reduce", "widening_reduce")
-    return is_reduction and Array(op.operands[0]).size >= 1024 and Array(op.result).ndim > 0
+    if call.name in _REDUCTIONS:
+        return Array(call.op.operands[0]).size >= 1024 and Array(call.op.result).ndim > 0
+    return call.name in _PRODUCTS or call.name.startswith("mlx.vjp.")
 
 
 def _elementwise_sources(value: ir.Value) -> set[ir.Value]:

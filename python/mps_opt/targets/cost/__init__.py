@@ -10,6 +10,16 @@ from . import gradients as _gradients  # noqa: F401
 from . import kernels as _kernels  # noqa: F401
 from .figures import Cost, Item
 from .graph import Call, Work, costs
-from .model import cost_of, cost_of_ops, itemize
+from .model import cost_of, cost_of_body, cost_of_ops, itemize
 
-__all__ = ["Call", "Cost", "Item", "Work", "cost_of", "cost_of_ops", "costs", "itemize"]
+__all__ = [
+    "Call",
+    "Cost",
+    "Item",
+    "Work",
+    "cost_of",
+    "cost_of_body",
+    "cost_of_ops",
+    "costs",
+    "itemize",
+]

@@ -1,10 +1,12 @@
 """The strides of MLX's views, which decide whether a later call has to copy."""
 
+import functools
 import math
 
 from ...ir.types import Shape
 
 
+@functools.lru_cache(1024)
 def row_major(shape: Shape) -> Shape:
     return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
 

@@ -10,7 +10,7 @@ from jaxlib.mlir import ir
 from ...dialects.access import group_operands
 from ...errors import InvalidModuleError, UnsupportedError
 from ...ir import dtypes
-from ...ir.ops import attr, blocks, body, entry_function, functions, operands, walk
+from ...ir.ops import attr, blocks, body, entry_function, functions, operands, operations, walk
 from ...ir.symbolic import has_symbols
 from ...ir.types import TensorType, type_of
 from ..rates import MLX_ON_CPU
@@ -49,13 +49,25 @@ def cost_of_ops(
     """Of some ops of one block, as if they were a function of their own."""
     if not ops:
         return Cost()
-    root = ops[0].operation
-    while root.parent is not None:
-        root = root.parent
-    named = {attr(op, "sym_name"): op for op in body(root).operations}
     inside = {*ops, *(inner for op in ops if len(op.regions) for inner in walk(op))}
     results = [r for op in ops for r in op.results if any(u.owner not in inside for u in r.uses)]
-    return _Model(named, target).estimate(ops, results, donated).cost
+    return _Model(_functions_called(inside), target).estimate(ops, results, donated).cost
+
+
+def cost_of_body(function: ir.OpView, target: Target) -> Cost:
+    """Of one call of a function."""
+    return _Model(_functions_called(operations(function)), target).block(body(function)).cost
+
+
+def _functions_called(ops: Iterable[ir.OpView | ir.Operation]) -> dict[str, ir.OpView]:
+    """All of the module's, if one of the ops is a call. It may have hundreds."""
+    call = next((op for op in ops if op.name in ("mlx.call", "mlx.kernel")), None)
+    if call is None:
+        return {}
+    root = call.operation
+    while root.parent is not None:
+        root = root.parent
+    return {attr(op, "sym_name"): op for op in body(root).operations}
 
 
 def _estimate_module(module: ir.Module, donated: Sequence[bool] = ()) -> Estimate:
@@ -205,7 +217,7 @@ class _Graph:
 
     def _merged(self, op: ir.OpView, inputs: list[Lazy]) -> Sequence[Lazy]:
         """`mx.compile` computes once what the steps of an unrolled loop have in common."""
-        key = len(self._stretches), *op.results, *inputs
+        key = len(self._stretches), op, *inputs
         if not inputs or key not in self._made:
             self._made[key] = primitives(self._call(op, inputs))
         return self._made[key]

@@ -33,6 +33,14 @@ class Trace(NamedTuple):
     nesting: int = 0
 
 
+# The ops whose name says it all, on the target's own stream.
+_PLAIN = {
+    name: Trace(int(name != "mlx.array"), spec.pure)
+    for name, spec in SPECS.items()
+    if name.startswith("mlx.") and not spec.has_regions and name not in ("mlx.call", "mlx.kernel")
+}
+
+
 class Tracer:
     """Remembers its answers, so they hold for functions and loops as they were when first seen."""
 
@@ -54,7 +62,9 @@ class Tracer:
         return Trace(sum(calls), all(traceable), max(nesting))
 
     def op(self, op: ir.OpView) -> Trace:
-        name = op.operation.name
+        name = op.name
+        if name in _PLAIN and not (self._has_gpu and STREAM in op.attributes):
+            return _PLAIN[name]
         if not name.startswith("mlx."):
             message = f"{name} is not an MLX call; lower the module first"
             raise InvalidModuleError(message, describe(op.location))
@@ -66,8 +76,8 @@ class Tracer:
             return plain._replace(traceable=plain.traceable and self._has_gpu)
         if self._has_gpu and STREAM in op.attributes and not name.startswith(_NEVER_FUSED):
             return Trace(CALLS_PER_EVALUATION if len(op.regions) else 1, False)
-        if not SPECS[name].has_regions:
-            return Trace(int(name != "mlx.array"), SPECS[name].pure)
+        if name in _PLAIN:
+            return _PLAIN[name]
         if op not in self._region_ops:
             self._region_ops[op] = self._region_op(op)
         return self._region_ops[op]

@@ -9,7 +9,6 @@ from ....dialects.array import Array
 from ....ir.ops import is_unused, operands, walk
 from .graph import Call, Var
 from .groups import Group
-from .movement import is_free
 
 
 class Candidate:
@@ -20,7 +19,7 @@ class Candidate:
         found = dict.fromkeys(group.members)
         pending = list(found)
         for call in pending:
-            free = (x.call for x in call.reads if x.call is not None and is_free(x.call))
+            free = (x.call for x in call.reads if x.call is not None and x.call.is_free)
             pending += (new := [each for each in dict.fromkeys(free) if each not in found])
             found.update(dict.fromkeys(new))
         self.calls = sorted(found, key=lambda call: call.position)

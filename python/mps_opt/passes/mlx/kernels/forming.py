@@ -10,11 +10,11 @@ from jaxlib.mlir import ir
 from ....analysis.donation import donated_of
 from ....analysis.fixed_arguments import is_fixed
 from ....dialects.build import TO_ATTRIBUTE
-from ....ir.ops import attr, blocks, body, functions, operations
-from ....ir.types import NotAStaticTensorError
+from ....ir.ops import attr, blocks, body, functions
+from ....ir.types import NotAStaticTensorError, Typed
 from ....rewrite.driver import Decline, require
 from ....rewrite.report import Remark, Report
-from ....targets.cost import Cost, cost_of_ops
+from ....targets.cost import Cost, cost_of_body
 from ....targets.records import Target
 from ....targets.selection import lowered_target
 from ...cleanup import cleanup
@@ -23,11 +23,11 @@ from ..weights import MOST_GROWTH
 from .candidates import Candidate, erase_replaced
 from .elementwise import ELEMENTWISE
 from .graph import Body, Call
-from .groups import Group, groups_of
+from .groups import Group, groups_of, ops_that_matter
 from .policy import kernel_policy
 from .program import Program, program_of
 from .schedule import effort, schedule
-from .texts import print_ahead
+from .texts import kernel_calls, print_ahead
 
 # A GPU stops a kernel that runs for many seconds.
 _MOST_SECONDS_IN_A_ROW = 1.0
@@ -42,9 +42,7 @@ def form_kernels(module: ir.Module, report: Report, *, generate: str) -> bool:
     if target is None or policy == "never":
         return False
     former = _Former(module, target, report, is_forced=policy == "always")
-    bodies = {
-        attr(op, "function") for op in operations(module.operation) if op.name == "mlx.kernel"
-    }
+    bodies = {attr(op, "function") for op in kernel_calls(module)}
     for name, function in functions(module).items():
         for block in blocks(function) if name not in bodies else ():
             former.donated = set(donated_of(function, fewest_bytes=1))
@@ -65,27 +63,25 @@ class _Former:
 
     def form(self, block: ir.Block, caller: ir.OpView, runs: int) -> None:
         """`runs` is how often the block runs in one call."""
-        try:
-            calls = Body(block)
-        except NotAStaticTensorError:
-            return
-        if self._is_forced or self._may_pay(calls, runs):
+        ops = list(block.operations)
+        has_regions = any(len(op.regions) for op in ops)
+        # Spares small programs the search, where a launch is no saving.
+        if self._is_forced or not self._support.has_vectors or has_regions or _is_large(ops):
+            has_weights = any(map(is_fixed, block.arguments))
+            try:
+                calls = Body(block, ops=ops if has_weights else ops_that_matter(ops))
+            except NotAStaticTensorError:
+                return
             groups, declined = groups_of(calls, self._support, _of_weights_alone(calls))
             for loop, reason in declined.items():
                 self._remark("declined", reason, loop)
             self._replace(
                 [Candidate(g) for g in groups if self._is_promising(g, runs)], caller, runs
             )
-        for op in [op for op in block.operations if len(op.regions)]:
+        for op in [op for op in block.operations if len(op.regions)] if has_regions else ():
             steps = 1 if op.name == "mlx.switch" else attr(op, "steps", _ASSUMED_STEPS)
             for inner in blocks(op):
                 self.form(inner, caller, runs * steps)
-
-    def _may_pay(self, calls: Body, runs: int) -> bool:
-        """Spares small programs the search, where a launch is no saving."""
-        if not self._support.has_vectors:
-            return True
-        return any(call.regions or x.size >= 1 << 12 for call in calls.calls for x in call.results)
 
     def _is_promising(self, group: Group, runs: int) -> bool:
         names = [call.name for call in group.members if call.name != "contiguous"]
@@ -137,7 +133,7 @@ class _Former:
         require(buffers <= self._support.most_buffers, f"it would have {buffers} buffers")
         function = candidate.define("kernel", caller)
         try:
-            plain = cost_of_ops(list(body(function).operations)[:-1], self._target)
+            plain = cost_of_body(function, self._target)
             program, figures = self._judge(candidate, function, plain, runs)
         except Decline:
             function.erase()
@@ -185,6 +181,10 @@ class _Former:
             require(is_brief, "one thread would run for too long")
         check(support.seconds(flops=flops, depth=depth, bytes=moved))
         return program, {"flops": flops, "depth": depth, "bytes": read}
+
+
+def _is_large(ops: list[ir.OpView]) -> bool:
+    return any(Typed(x).size >= 1 << 12 for op in ops for x in op.results)
 
 
 def _of_weights_alone(calls: Body) -> set[Call]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from jaxlib.mlir import ir
@@ -14,6 +14,10 @@ from ....dialects.devices import STREAM
 from ....ir import dtypes
 from ....ir.ops import blocks, producer
 from ....ir.types import type_of
+
+# A larger constant is an input of the kernel.
+MOST_CONSTANT_ELEMENTS = 8
+FREE = {"arange", "array", "as_strided", "broadcast_to", "getitem", "reshape", "transpose"}
 
 
 class Var:
@@ -39,7 +43,7 @@ class Call:
     def __init__(self, op: ir.OpView, body: Body, position: int) -> None:
         self.op, self.position = op, position
         self.name: str = op.name.removeprefix("mlx.")
-        self.operands = [body.var(value) for value in op.operands]
+        self.operands = list(map(body.var, op.operands))
         self.regions = [Body(block, body) for block in blocks(op)] if len(op.regions) else []
         self.results = [Var(value, body, self, n) for n, value in enumerate(op.results)]
         # Its operands, and what its regions read from outside.
@@ -55,9 +59,17 @@ class Call:
     @functools.cached_property
     def is_plain(self) -> bool:
         """Whether it runs on the target's device, on real numbers, and on at least one."""
-        held = (*self.operands, *self.results)
-        is_real = all(x.size and x.dtype != dtypes.C64 for x in held)
-        return is_real and STREAM not in self.op.attributes
+        for x in self.operands + self.results:
+            if not x.size or x.dtype == dtypes.C64:
+                return False
+        return STREAM not in self.op.attributes
+
+    @functools.cached_property
+    def is_free(self) -> bool:
+        """Whether it launches nothing, so that every kernel that reads it has it."""
+        if self.name == "array" and self.results[0].size > MOST_CONSTANT_ELEMENTS:
+            return False
+        return self.name in FREE and self.is_plain
 
     @property
     def has_effects(self) -> bool:
@@ -73,22 +85,31 @@ class Call:
 
 
 class Body:
-    """A block. At the top, what it reads from further out counts as one of its arguments."""
+    """A block. At the top, what it reads from further out counts as one of its arguments.
 
-    def __init__(self, block: ir.Block | None = None, parent: Body | None = None) -> None:
+    With `ops`, the others are left out, and their results count as coming from further out.
+    """
+
+    def __init__(
+        self,
+        block: ir.Block | None = None,
+        parent: Body | None = None,
+        ops: Iterable[ir.OpView] | None = None,
+    ) -> None:
         self.parent = parent
         self._vars: dict[ir.Value, Var] = {} if parent is None else parent._vars
         self.calls: list[Call] = []
         self.captures: dict[Var, None] = {}
         if block is not None:
-            self._read(block)
+            self._read(block, block.operations if ops is None else ops)
 
-    def _read(self, block: ir.Block) -> None:
+    def _read(self, block: ir.Block, ops: Iterable[ir.OpView]) -> None:
         self.arguments = [Var(value, self, None, n) for n, value in enumerate(block.arguments)]
         self._vars.update((x.value, x) for x in self.arguments)
-        for position, op in enumerate(block.operations):
+        for position, op in enumerate(ops):
             self.calls.append(call := Call(op, self, position))
-            self._vars.update((x.value, x) for x in call.results)
+            for x in call.results:
+                self._vars[x.value] = x
             for x in call.reads:
                 if x.body is self:
                     x.users.append(call)

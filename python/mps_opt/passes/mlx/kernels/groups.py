@@ -5,20 +5,24 @@ how often. A call joins the group that reads it, unless too much work would then
 done by too few workers. A call that joins none is the root of a new group, and gives it its lanes.
 """
 
+import functools
 import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
+from jaxlib.mlir import ir
+
 from ....ir.dtypes import F64
+from ....ir.ops import producer, users
 from ....rewrite.driver import Decline
 from ....targets.kernels import KernelSupport
+from ..outline.outline import with_nested
 from .axes import Axes
 from .elementwise import ELEMENTWISE
 from .frames import Frame, answer
-from .graph import Body, Call, Var
+from .graph import FREE, Body, Call, Var
 from .indices import LANES, Point, scope_of
 from .loops import carried_count, is_unrolled
-from .movement import is_free
 from .numbers import held
 from .program import MOST_UNROLLED_STORES, WHOLE, Writer
 from .reductions import REDUCTIONS
@@ -28,6 +32,7 @@ from .schedule import WEIGHTS
 _GATHERS = ("concatenate", "index", "pad", "slice", "take", "take_along_axis")
 # All else that has a rule is MLX's own, outside a loop.
 _FUSED = frozenset({*ELEMENTWISE, *REDUCTIONS, *_GATHERS, "for", "while"})
+_FUSED_OPS, _FREE_OPS = ({f"mlx.{name}" for name in names} for names in (_FUSED, FREE))
 _WEIGHTS = {
     **WEIGHTS,
     **dict.fromkeys(("astype", "contiguous", "view"), 0),
@@ -45,6 +50,11 @@ _LEAST_GROWTH, _MOST_REPEATED_OPERATIONS = 8, 24
 
 # How often a kernel needs each element.
 Reads = dict[Point, int]
+
+
+@functools.lru_cache(1024)
+def _count(extents: tuple[int, ...], scope: int) -> int:
+    return math.prod(n for axis, n in enumerate(extents) if scope >> axis & 1)
 
 
 class Output(NamedTuple):
@@ -74,7 +84,7 @@ class Group:
         return bool(self.root.regions) and not is_unrolled(self.root)
 
     def count(self, scope: int) -> int:
-        return math.prod(n for axis, n in enumerate(self.extents) if scope >> axis & 1)
+        return _count(self.extents, scope)
 
     def lanes_of(self, x: Var) -> list[int]:
         axes = self.outputs[x].variables
@@ -101,6 +111,26 @@ def groups_of(
     return _merged(former.groups[::-1], support), former.declined
 
 
+def ops_that_matter(ops: list[ir.OpView]) -> list[ir.OpView]:
+    """Those that a group may hold, their readers and the terminator: in a model, one in three."""
+    fused = [op for op in ops if op.name in _FUSED_OPS or len(op.regions)]
+    if 2 * len(fused) > len(ops):
+        return ops
+    before, pending = set(fused), with_nested(fused)
+    for op in pending:
+        for source in map(producer, op.operands):
+            if source is not None and source.name in _FREE_OPS and source not in before:
+                before.add(source)
+                pending.append(source)
+    after, pending = set(fused), list(fused)
+    for op in pending:
+        for user in [user for result in op.results for user in users(result)]:
+            if user not in after:
+                after.add(user)
+                pending += [user] * (user.name in _FREE_OPS)
+    return list(filter({*before, *after, ops[-1]}.__contains__, ops))
+
+
 def _obstacle(loop: Call, support: KernelSupport) -> str | None:
     if loop.has_effects:
         return "a step has an effect, such as a callback"
@@ -111,7 +141,7 @@ def _obstacle(loop: Call, support: KernelSupport) -> str | None:
 
 def _weight(call: Call) -> int:
     if not call.regions:
-        return 0 if is_free(call) else _WEIGHTS.get(call.name, 1)
+        return 0 if call.is_free else _WEIGHTS.get(call.name, 1)
     steps = call.attributes["steps"] if is_unrolled(call) else 1
     return steps * sum(_weight(inner) for region in call.regions for inner in region.calls)
 
@@ -136,13 +166,14 @@ def _repeatable(body: Body) -> set[Call]:
     recipes: dict[Var, tuple[int, int]] = {}
     found = set()
     for call in body.calls:
-        if not (is_free(call) or call.name in ELEMENTWISE):
+        if not (call.is_free or call.name in ELEMENTWISE):
             continue
-        parts = [recipes.get(x, (0, x.size)) for x in dict.fromkeys(call.operands)]
-        operations = _weight(call) + sum(count for count, _ in parts)
-        source, (result,) = max((size for _, size in parts), default=0), call.results
+        operations, source, (result,) = _weight(call), 0, call.results
+        for x in set(call.operands):
+            count, size = recipes.get(x) or (0, x.size)
+            operations, source = operations + count, max(source, size)
         is_larger = result.size >= max(_LEAST_GROWTH * source, 2)
-        if is_free(call) or (is_larger and operations <= _MOST_REPEATED_OPERATIONS):
+        if call.is_free or (is_larger and operations <= _MOST_REPEATED_OPERATIONS):
             recipes[result] = operations, min(source, result.size)
             found.add(call)
     return found
@@ -162,10 +193,11 @@ class _Former:
     def _leave_out(self, call: Call, position: float | None = None) -> None:
         position = call.position if position is None else position
         for x in call.reads:
-            self._first_outside[x] = min(position, self._first_outside.get(x, math.inf))
+            if position < self._first_outside.get(x, math.inf):
+                self._first_outside[x] = position
 
     def visit(self, call: Call) -> None:
-        if is_free(call):
+        if call.is_free:
             self._leave_out(call, self._first_outside.get(call.results[0], math.inf))
             return
         if call.name not in _FUSED or not call.is_plain or call in self._kept_out:
@@ -204,7 +236,12 @@ class _Former:
         writer = Writer(frame)
         for x in results:
             lanes = [None if n == WHOLE else group.variables[n] for n in group.lanes_of(x)]
-            answer(writer.write(0, x, lanes))
+            if group.lanes_of(x) == _own_lanes(x) and not call.regions:
+                answer(
+                    frame.read(x, tuple(group.variables))
+                )  # Where it is stored is of no use yet.
+            else:
+                answer(writer.write(0, x, lanes))
         reads = _counted(group, found, 0, group.count(group.lanes))
         if len(reads) + len(results) > self._support.most_buffers:
             raise Decline("it has too many arrays")
@@ -221,7 +258,7 @@ class _Former:
         found: list[tuple[Var, Point]] = []
 
         def given(x: Var, point: Point) -> Node | None:
-            if x.call is not None and (x.call is call or is_free(x.call)):
+            if x.call is not None and (x.call is call or x.call.is_free):
                 return None
             found.append((x, point))
             return group.pool.op("input", held(x.dtype), group.pool.zero, *point, detail=x)
@@ -309,7 +346,7 @@ class _Former:
             shape, operands = call.results[0].shape, call.operands
             # Most calls read where they are read, and need no closer look.
             others = [x for x in operands if x.call is None or x.call.name != "array" or x.shape]
-            if all(x.shape == shape and (x.call is None or not is_free(x.call)) for x in others):
+            if all(x.shape == shape and (x.call is None or not x.call.is_free) for x in others):
                 return [(x, wanted[call.results[0]]) for x in others]
         frame, found = self._recording(group, call)
         for x, points in wanted.items():
@@ -340,9 +377,13 @@ def _counted(
     return reads
 
 
+def _own_lanes(x: Var) -> list[int]:
+    return [axis if n > 1 else WHOLE for axis, n in enumerate(x.shape)]
+
+
 def _plain_group(call: Call) -> Group:
     (x,) = call.results
-    axes = [axis if n > 1 else WHOLE for axis, n in enumerate(x.shape)]
+    axes = _own_lanes(x)
     # A lane makes all the parts of a short join, rather than choosing among them.
     if call.name == "concatenate" and x.shape[call.attributes["axis"]] <= MOST_UNROLLED_STORES:
         axes[call.attributes["axis"]] = WHOLE

@@ -49,6 +49,8 @@ class Index:
     def __add__(self, other: Index | int) -> Index:
         if isinstance(other, int):
             return self.pool.index(self.offset + other, self.terms.items()) if other else self
+        if self is self.pool.zero:
+            return other
         terms = dict(self.terms)
         for atom, factor in other.terms.items():
             terms[atom] = terms.get(atom, 0) + factor
@@ -58,7 +60,7 @@ class Index:
         return self + other * -1
 
     def __mul__(self, by: int) -> Index:
-        if by == 1:
+        if by == 1 or self is self.pool.zero:
             return self
         return self.pool.index(self.offset * by, ((x, n * by) for x, n in self.terms.items()))
 
@@ -125,10 +127,13 @@ class Indices:
     def __init__(self) -> None:
         self._indices: dict[Hashable, Index] = {}
         self._atoms: dict[Hashable, Index] = {}
+        self._offsets: dict[Hashable, Index] = {}
         self.zero = self.index(0)
 
     def index(self, offset: int, terms: Iterable[tuple[Atom, int]] = ()) -> Index:
-        ordered = sorted((term for term in terms if term[1]), key=lambda term: term[0].number)
+        ordered = [term for term in terms if term[1]]
+        if len(ordered) > 1:
+            ordered.sort(key=lambda term: term[0].number)
         key = offset, *ordered
         if (index := self._indices.get(key)) is None:
             index = self._indices[key] = Index(self, dict(ordered), offset)
@@ -148,9 +153,11 @@ class Indices:
 
     def ravel(self, point: Sequence[Index], shape: Shape) -> Index:
         """The offset of an element in row-major order."""
-        offset = self.zero
-        for index, size in zip(point, shape, strict=True):
-            offset = (offset * size + index).rejoined() if size > 1 else offset
+        if (offset := self._offsets.get(key := (*point, shape))) is None:
+            offset = self.zero
+            for index, size in zip(point, shape, strict=True):
+                offset = (offset * size + index).rejoined() if size > 1 else offset
+            self._offsets[key] = offset
         return offset
 
     def unravel(self, offset: Index, shape: Shape) -> Point:

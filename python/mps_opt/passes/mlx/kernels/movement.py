@@ -14,17 +14,6 @@ from .indices import Index, Point
 from .numbers import fitted, held
 from .scalars import Node
 
-# A larger constant is an input of the kernel.
-MOST_CONSTANT_ELEMENTS = 8
-# They launch nothing, so every kernel that reads one has it.
-VIEWS = frozenset({"as_strided", "broadcast_to", "getitem", "reshape", "transpose"})
-
-
-def is_free(call: Call) -> bool:
-    if call.name == "array":
-        return call.results[0].size <= MOST_CONSTANT_ELEMENTS and call.is_plain
-    return (call.name in VIEWS or call.name == "arange") and call.is_plain
-
 
 def chosen(index: Index, element: Callable[[int], Element]) -> Element:
     """One of a few elements that have no address: all are made, and one is selected."""
@@ -37,7 +26,7 @@ def chosen(index: Index, element: Callable[[int], Element]) -> Element:
 
 @element_of("array")
 def constant(frame: Frame, call: Call, result: Var, point: Point) -> Node:
-    require(is_free(call), "a loop holds a large constant")
+    require(call.is_free, "a loop holds a large constant")
     pool, dtype = frame.pool, held(result.dtype)
     values = [pool.constant(x, dtype) for x in read_constant(call.op).astype(dtype).flat]
     offset = pool.ravel(point, result.shape).clamp(result.size)

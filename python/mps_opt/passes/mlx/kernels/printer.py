@@ -4,6 +4,7 @@ Only numbers and the names made here reach the text, so nothing that a module na
 """
 
 import contextlib
+import functools
 import math
 from collections.abc import Iterator
 
@@ -24,6 +25,7 @@ _SUFFIXES = {dtypes.I32: "", dtypes.U32: "u", dtypes.I64: "l", dtypes.U64: "ul"}
 _LONGEST_PLAIN_SUM = 64
 
 
+@functools.cache
 def type_name(dtype: np.dtype) -> str:
     return "Bool" if dtype == dtypes.BOOL else f"{dtype.kind.upper()}{8 * dtype.itemsize}"
 
@@ -62,6 +64,7 @@ class Printer:
     def __init__(self, program: Program, plan: Schedule, support: KernelSupport) -> None:
         self.program, self.plan, self.support = program, plan, support
         self._names: dict[object, str] = {}
+        self._literals: dict[Node, str] = {}
         self._lines: list[str] = []
         self._indent = ""
         self._copy = ""
@@ -123,8 +126,12 @@ class Printer:
         self.line("}")
 
     def name(self, item: object, prefix: str = "v") -> str:
+        if isinstance(item, Node) and item in self._names:
+            return self._names[item] + self._copy
         if isinstance(item, Node) and item.name == "constant":
-            return _literal(item.detail, item.dtype)
+            if item not in self._literals:
+                self._literals[item] = _literal(item.detail, item.dtype)
+            return self._literals[item]
         if isinstance(item, Node) and item.name == "result":
             loop, register = item.detail
             return self.name(register or loop)

@@ -187,27 +187,36 @@ def _needs(item: Item | _Test) -> Sequence[Item | _Test]:
 
 def _place(program: Program, effects: list[Store | Loop]) -> None:
     """Puts what the stores need into `program.blocks`, each thing after what it needs."""
-    pool, seen = program.pool, set()
+    seen: set[int] = set()
     stack: list[tuple[Item | _Test | None, Iterator[Item | _Test]]] = [(None, iter(effects))]
     while stack:
         item, needs = stack[-1]
-        if (need := next((each for each in needs if id(each) not in seen), None)) is not None:
-            if not isinstance(need, _Test):
-                seen.add(id(need))
-            stack.append((need, iter(_needs(need))))
-            continue
-        stack.pop()
-        if isinstance(item, Index):
-            program.indices.append(item)
-        elif isinstance(item, _Test):
-            program.blocks.setdefault(item.loop, []).append(None)
-        elif isinstance(item, Store):
-            program.blocks.setdefault(stack[-1][0], []).append(item)  # type: ignore[arg-type]
-        elif isinstance(item, Loop):
-            program.blocks.setdefault(item, [])
-            program.blocks.setdefault(pool.home(item.scope), []).append(item)
-        elif item is not None and item.name not in ("constant", "register", "result", "variable"):
-            program.blocks.setdefault(pool.home(item.scope), []).append(item)
+        for need in needs:
+            if id(need) not in seen:
+                if not isinstance(need, _Test):
+                    seen.add(id(need))
+                stack.append((need, iter(_needs(need))))
+                break
+        else:
+            stack.pop()
+            if item is not None:
+                _add(program, item, stack[-1][0])
+
+
+def _add(program: Program, item: Item | _Test, needed_by: Item | _Test | None) -> None:
+    blocks, home = program.blocks, program.pool.home
+    if isinstance(item, (Node, Atom)):
+        if item.name not in ("constant", "register", "result", "variable"):
+            blocks.setdefault(home(item.scope), []).append(item)
+    elif isinstance(item, Index):
+        program.indices.append(item)
+    elif isinstance(item, _Test):
+        blocks.setdefault(item.loop, []).append(None)
+    elif isinstance(item, Store):
+        blocks.setdefault(needed_by, []).append(item)  # type: ignore[arg-type]
+    else:
+        blocks.setdefault(item, [])
+        blocks.setdefault(home(item.scope), []).append(item)
 
 
 def _merge_lanes(program: Program) -> None:

@@ -13,7 +13,7 @@ from ....ir.context import resources_of
 from ....ir.ops import attr, blocks, body, functions, operations
 from ....rewrite.driver import Decline, require
 from ....rewrite.report import Report
-from ....targets.cost import Cost, cost_of_ops
+from ....targets.cost import Cost, cost_of_body
 from ....targets.records import Target
 from ....targets.selection import lowered_target
 from ..outline.outline import Outliner
@@ -47,7 +47,7 @@ def print_kernels(
     for function in named.values():
         if KERNEL in function.attributes:
             del function.attributes[KERNEL]
-    uses = [op.opview for op in operations(module.operation) if op.name == "mlx.kernel"]
+    uses = kernel_calls(module)
     policy = kernel_policy(module) if uses and not fixed_graph else "never"
     if target is None or policy == "never":
         return False
@@ -66,6 +66,12 @@ def print_kernels(
     return bool(uses)
 
 
+def kernel_calls(module: ir.Module) -> list[ir.OpView]:
+    if len(module.body.operations) == 1:
+        return []  # Each has a function of its own.
+    return [op.opview for op in operations(module.operation) if op.name == "mlx.kernel"]
+
+
 def _record(function: ir.OpView, lanes: Lanes, target: Target, names: Outliner | None) -> Record:
     """Without `names`, which a sample would need, there is to be no trial."""
     require(len(list(blocks(function))) == 1, "it has several blocks")
@@ -73,7 +79,7 @@ def _record(function: ir.OpView, lanes: Lanes, target: Target, names: Outliner |
     launch, rounding, plain = printed or _print(program_of(Body(body(function)), lanes), target)
     if names is None:
         return launch
-    plain = plain or cost_of_ops(list(body(function).operations)[:-1], target)
+    plain = plain or cost_of_body(function, target)
     record = launch | {"plain_seconds": plain.seconds, "rounding": rounding}
     if (excess := plain.peak_bytes - plain.argument_bytes) > _MOST_TRIAL_BYTES:
         name, calls = names.new_name("sample"), Body(body(function))

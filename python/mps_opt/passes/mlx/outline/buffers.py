@@ -13,7 +13,7 @@ from ....dialects import mlx
 from ....dialects.access import SPECS, group_operands
 from ....dialects.array import Array
 from ....dialects.devices import STREAM
-from ....ir.ops import attr, body, operands, producer, terminator, users
+from ....ir.ops import attr, body, name_of, operands, producer, users
 from ....ir.types import Typed
 from .outline import CONSTANT, definitions
 
@@ -27,25 +27,30 @@ _MAX_KERNEL_DEPTH = 11
 Kernels = dict[ir.Value, set[ir.Value]]
 
 
-def limit_buffers(block: ir.Block) -> None:
-    _limit_inputs(block)
-    _limit_outputs(block)
+def limit_buffers(block: ir.Block) -> bool:
+    """Says whether it has ended a kernel."""
+    *ops, end = block.operations
+    ended: list[ir.Value] = []
+    _limit_inputs(ops, ended)
+    _limit_outputs(list(block.operations)[:-1] if ended else ops, end, ended)
+    return bool(ended)
 
 
-def _limit_inputs(block: ir.Block) -> Kernels:
+def _limit_inputs(ops: list[ir.OpView], ended: list[ir.Value]) -> Kernels:
     """Grows each kernel from its last op, as MLX does, until it would read too many arrays."""
     kernels: Kernels = {}
-    for op in reversed(list(block.operations)[:-1]):
+    for op in reversed(ops):
         spec = SPECS[op.name]
         if op.name == "mlx.for":
-            _limit_steps(op)
+            _limit_steps(op, ended)
         is_fused = spec.is_elementwise or op.name == "mlx.broadcast_to"
         if not (is_fused or (spec.is_view and _may_be_moved(op))):
             continue
-        result, read = op.result, {x for x in operands(op) if not _is_literal(x)}
+        result, read = op.result, {x for x in op.operands if not _is_literal(x)}
         kernel = _shared_kernel(result, kernels)
         if kernel is not None and len(kernel | read) - is_fused > MAX_KERNEL_INPUTS:
             _end_kernel(op, result, users(result))
+            ended.append(result)
             kernel = None
         if kernel is None:
             kernel = set()
@@ -56,10 +61,11 @@ def _limit_inputs(block: ir.Block) -> Kernels:
     return kernels
 
 
-def _limit_steps(loop: ir.OpView) -> None:
+def _limit_steps(loop: ir.OpView, ended: list[ir.Value]) -> None:
     """A traced loop is unrolled, so one kernel may span several steps and read what each does."""
     block, count = body(loop), len(group_operands(loop, operands(loop))[0])
-    kernels, end = _limit_inputs(block), terminator(block)
+    *ops, end = block.operations
+    kernels = _limit_inputs(ops, ended)
     fused = [value for value in dict.fromkeys(operands(end)[:count]) if value in kernels]
     inputs = set().union(*(kernels[value] for value in fused))
     own = set(definitions([loop])) - set(list(block.arguments)[:count])
@@ -67,6 +73,7 @@ def _limit_steps(loop: ir.OpView) -> None:
     if len(inputs) + later_steps * len(inputs & own) > MAX_KERNEL_INPUTS:
         for value in fused:
             _end_kernel(value.owner, value, [end])
+        ended += fused
 
 
 def _may_be_moved(view: ir.OpView) -> bool:
@@ -79,7 +86,7 @@ def _may_be_moved(view: ir.OpView) -> bool:
 
 def _is_literal(value: ir.Value) -> bool:
     """MLX writes a constant of one element into the kernel's source."""
-    return producer(value, CONSTANT) is not None and Typed(value).size == 1
+    return name_of(value.owner) == CONSTANT and Typed(value).size == 1
 
 
 def _shared_kernel(value: ir.Value, kernels: Kernels) -> set[ir.Value] | None:
@@ -101,12 +108,11 @@ def _end_kernel(op: ir.OpView, value: ir.Value, readers: list[ir.OpView]) -> Non
                 reader.operands[index] = barrier
 
 
-def _limit_outputs(block: ir.Block) -> None:
-    end = terminator(block)
+def _limit_outputs(ops: list[ir.OpView], end: ir.OpView, ended: list[ir.Value]) -> None:
     results = dict.fromkeys(end.operands)
     if len(results) <= MAX_KERNEL_OUTPUTS:
         return
-    kernels = _widest_kernels(block)
+    kernels = _widest_kernels(ops, end)
     outputs: Counter[Hashable] = Counter()
     crowded = []
     for value in results:
@@ -118,29 +124,35 @@ def _limit_outputs(block: ir.Block) -> None:
             crowded.append((op, value))
     for op, value in crowded:
         _end_kernel(op, value, [end])
+        ended.append(value)
 
 
-def _widest_kernels(block: ir.Block) -> dict[ir.OpView, Hashable]:
-    """For each op that MLX may fuse, the last op of the largest kernel that could hold it.
+def _widest_kernels(ops: list[ir.OpView], end: ir.OpView) -> dict[ir.OpView, Hashable]:
+    """For each fusable op that makes a result, the last op of the largest kernel to hold it.
 
     An op joins a kernel only if all its users are in it. Loops and calls are traced through, and
     may join anything, so with one of them everything counts as a single kernel.
     """
-    *ops, end = block.operations
-    specs = [SPECS[op.name] for op in ops]
-    # MLX moves views out of the way of fusion.
-    fusable = [
-        op
-        for op, spec in zip(ops, specs, strict=True)
-        if spec.is_elementwise or spec.is_view or not spec.pure
-    ]
-    if not all(spec.pure for spec in specs):
-        return {op: "any" for op in fusable if not SPECS[op.name].pure or _inner_users(op, end)}
+    makers = [op for op in map(producer, end.operands) if op is not None and _is_fusable(op)]
+    if not all(SPECS[op.name].pure for op in ops):
+        return {op: "any" for op in makers if not SPECS[op.name].pure or _inner_users(op, end)}
+    readers: dict[ir.OpView, list[ir.OpView]] = {}
+    pending = list(makers)
+    for op in pending:
+        if op not in readers:
+            readers[op] = _inner_users(op, end)
+            pending += filter(_is_fusable, readers[op])
     kernels: dict[ir.OpView, Hashable] = {}
-    for op in reversed(fusable):
-        found = {kernels.get(user) for user in _inner_users(op, end)}
+    for op in filter(readers.__contains__, reversed(ops)):
+        found = set(map(kernels.get, readers[op]))
         kernels[op] = found.pop() if len(found) == 1 and None not in found else op
     return kernels
+
+
+def _is_fusable(op: ir.OpView) -> bool:
+    """MLX moves views out of the way of fusion."""
+    spec = SPECS[op.name]
+    return spec.is_elementwise or spec.is_view or not spec.pure
 
 
 def _inner_users(op: ir.OpView, end: ir.OpView) -> list[ir.OpView]:

@@ -7,7 +7,7 @@ from ....dialects import mlx
 from ....dialects.devices import put_on_cpu
 from ....ir import dtypes
 from ....ir.constants import read_constant
-from ....ir.ops import body, functions, operations, users, walk
+from ....ir.ops import body, functions, operations, users
 from ....ir.types import type_of
 from ....rewrite.report import Report
 from ....targets.selection import lowered_target
@@ -17,17 +17,13 @@ from .partition import COMPILE
 
 
 def guard(module: ir.Module, report: Report) -> bool:
-    """Every workaround adds ops, which tells whether there was one."""
-    count = len(operations(module.operation))
     target = lowered_target(module)
-    is_limited = target is None or target.limits_kernel_buffers
-    for function in functions(module).values():
-        for op in walk(function):
-            if op.name == CONSTANT:
-                _hide_if_fragile(op)
-        if COMPILE in function.attributes and is_limited:
-            limit_buffers(body(function))
-    return len(operations(module.operation)) != count
+    constants = [op.opview for op in operations(module.operation) if op.name == CONSTANT]
+    changes = list(map(_hide_if_fragile, constants))
+    if target is None or target.limits_kernel_buffers:
+        compiled = [each for each in functions(module).values() if COMPILE in each.attributes]
+        changes += [limit_buffers(body(function)) for function in compiled]
+    return any(changes)
 
 
 def is_fragile(scalar: np.ndarray) -> bool:
@@ -41,13 +37,13 @@ def is_fragile(scalar: np.ndarray) -> bool:
     return value == 0 and any(scalar.tobytes())
 
 
-def _hide_if_fragile(op: ir.OpView) -> None:
+def _hide_if_fragile(op: ir.OpView) -> bool:
     """MLX does not fuse a view, so the kernel reads the bits from a buffer."""
     if any(size != 1 for size in type_of(op.result).shape):
-        return
+        return False
     value = read_constant(op)
     if not is_fragile(value) or all(user.name == "mlx.view" for user in users(op.result)):
-        return
+        return False
     bits = dtypes.U64 if value.dtype == dtypes.I64 else dtypes.signed(value.dtype)
     with ir.InsertionPoint(op), op.location:
         hidden = mlx.constant(value.view(bits), bits).view(value.dtype).value
@@ -55,3 +51,4 @@ def _hide_if_fragile(op: ir.OpView) -> None:
             put_on_cpu(hidden.owner)
     op.result.replace_all_uses_with(hidden)
     op.erase()
+    return True
