@@ -40,3 +40,17 @@ func.func @five_outputs_of_two_kernels(%x: !v) -> (!v, !v, !v, !v, !v) {
   %4 = "mlx.sin"(%3) : (!v) -> !v
   return %0, %1, %2, %3, %4 : !v, !v, !v, !v, !v
 }
+
+// MLX fuses nothing into `mx.depends`, so each update has its own kernel.
+// CHECK-LABEL: @updates_that_one_call_waits_for
+// CHECK-NOT: mlx.contiguous
+func.func @updates_that_one_call_waits_for(%x: !v, %y: !v) -> (!v, !v, !v, !v, !v) {
+  %0 = "mlx.sin"(%x) : (!v) -> !v
+  %1 = "mlx.sin"(%0) : (!v) -> !v
+  %2 = "mlx.sin"(%1) : (!v) -> !v
+  %3 = "mlx.sin"(%y) : (!v) -> !v
+  %4 = "mlx.sin"(%3) : (!v) -> !v
+  %5 = "mlx.sin"(%4) : (!v) -> !v
+  %6 = "mlx.depends"(%x, %2, %5) : (!v, !v, !v) -> !v
+  return %0, %1, %3, %4, %6 : !v, !v, !v, !v, !v
+}

@@ -156,4 +156,6 @@ def _is_fusable(op: ir.OpView) -> bool:
 
 
 def _inner_users(op: ir.OpView, end: ir.OpView) -> list[ir.OpView]:
-    return [user for result in op.results for user in users(result) if user != end]
+    """`mx.depends` is a view that MLX does not move, so it joins no two kernels."""
+    found = (user for result in op.results for user in users(result))
+    return [user for user in found if user != end and user.name != "mlx.depends"]
