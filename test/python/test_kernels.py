@@ -73,6 +73,36 @@ def test_a_long_sum_does_not_drift(target):
     np.testing.assert_allclose(got, 80, rtol=2e-6)
 
 
+def cross_entropy_and_gradient(x, labels):
+    def losses(x):
+        return jax.nn.logsumexp(x, -1) - jnp.take_along_axis(x, labels[..., None], -1)[..., 0]
+
+    loss, pull_back = jax.vjp(losses, x)
+    return loss, *pull_back(jnp.linspace(-2, 2, loss.size).reshape(loss.shape))
+
+
+@pytest.mark.parametrize("builds", ["always", "never"])
+@pytest.mark.parametrize(
+    ("function", "call"),
+    [(lambda x, _: [jax.nn.softmax(x)], "softmax"), (cross_entropy_and_gradient, "cross_entropy")],
+)
+def test_large_exponentials_are_spelled_out_for_the_cpu(function, call, builds, monkeypatch):
+    x, labels = 5 * normal(2, 64, 1030), np.arange(128, dtype=np.int32).reshape(2, 64) * 8
+    x[0, 0, 0] = x[0, 1, 0] = np.inf
+    x[0, 2] = x[0, 3, 24] = x[0, 4, 100:] = -np.inf
+    x[0, 5, 7], x[0, 6, 48], x[0, 7, 1] = np.nan, 200, 1e30
+    labels[1, :3] = -1, 1030, -2000
+    monkeypatch.setenv("MPS_OPT_GENERATE_KERNELS", "never")
+    assert f".{call}(" in mps_opt.jit(function, target="cpu").lower(x, labels).source
+    monkeypatch.setenv("MPS_OPT_GENERATE_KERNELS", "auto")
+    monkeypatch.setenv("MPS_OPT_COMPILE_KERNELS", builds)
+    jitted = mps_opt.jit(function, target="cpu")
+    source = jitted.lower(x, labels).source
+    assert "k_exp(" in source and f".{call}" not in source
+    for got, wanted in zip(jitted(x, labels), jax.jit(function)(x, labels), strict=True):
+        np.testing.assert_allclose(got, wanted, rtol=2e-5, atol=1e-6)
+
+
 def test_a_row_is_stored_across_the_axis_of_its_lane():
     def over_channels(x):
         return x / (x * x).sum((0, 2), keepdims=True)

@@ -197,7 +197,8 @@ def ExposeLanesPass : MpsPass<"mlx-expose-lanes", "mlx.kernels.lanes:expose_lane
   let summary = "Rearrange loops and long reductions so that a kernel finds lanes in them";
   let description = [{
     A loop whose steps sum across its lanes keeps only its recurrence, and the rest follows it for
-    all steps at once. A long reduction to a few numbers is done in two stages.
+    all steps at once. A long reduction to a few numbers is done in two stages. For the CPU, a
+    large softmax or cross-entropy is spelled out.
   }];
 }
 

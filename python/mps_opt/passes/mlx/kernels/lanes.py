@@ -20,6 +20,7 @@ from . import program  # noqa: F401  It registers the rules.
 from .axes import Axes
 from .candidates import copy_op
 from .elementwise import ELEMENTWISE
+from .exponentials import SPELLINGS, spell_out
 from .frames import RULES
 from .graph import Body, Call, Var
 from .loops import carried_count
@@ -48,6 +49,8 @@ def expose_lanes(module: ir.Module, report: Report) -> bool:
                 changed |= _keep_only_the_recurrence(op.opview)
             elif op.name.removeprefix("mlx.") in _REDUCTIONS:
                 changed |= _reduce_in_two_stages(op.opview, target.kernels)
+            elif op.name in SPELLINGS and target.kernels.has_vectors:
+                changed |= spell_out(op.opview)
         except NotAStaticTensorError:
             continue
     if changed:
