@@ -42,7 +42,9 @@ def _cross_entropy(logits: Array, labels: Array) -> Array:
 
 def _cross_entropy_gradient(logits: Array, labels: Array, cotangent: Array) -> Array:
     column = [*labels.shape, 1]
-    is_own = mlx.arange(logits.shape[-1], labels.dtype).equals(labels.reshape(column))
+    is_own = mlx.arange(logits.shape[-1], dtypes.I32).equals(
+        labels.astype(dtypes.I32).reshape(column)
+    )
     return (_softmax(logits) - is_own.astype(logits.dtype)) * cotangent.reshape(column)
 
 
