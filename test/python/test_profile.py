@@ -91,6 +91,18 @@ def write_if_needed(cache, x, position):
     return lax.cond(position >= 0, write, lambda cache, *_: cache, cache, x, position)
 
 
+@pytest.mark.parametrize("donates", [False, True])
+def test_it_follows_a_cache_through_a_write_on_its_bits(donates):
+    fn = mps_opt.jit(lambda k, x, at: k.at[at].set(x), donate_argnums=[0] * donates)
+    cache, row = mx.zeros((1024, 512)), mx.ones(512)
+    assert ".view(" in fn.lower(cache, row, 0).source
+    with mps_opt.profile() as profile:
+        for position in range(2):
+            cache = fn(cache, row, position)
+    reasons = [copy.message.rpartition(": ")[2] for copy in found(profile, "copy")]
+    assert reasons == ([] if donates else ["it is not donated"])
+
+
 @pytest.mark.parametrize(
     ("step", "donates", "is_viewed", "reason"),
     [

@@ -10,7 +10,7 @@ from ..ir.scopes import line_of
 from ..ir.types import type_of
 
 _UPDATES = ("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
-_KEEP_THE_BUFFER = ("mlx.contiguous", "mlx.reshape", "mlx.transpose", "mlx.depends")
+_KEEP_THE_BUFFER = ("mlx.contiguous", "mlx.reshape", "mlx.transpose", "mlx.view", "mlx.depends")
 
 
 class Cache(NamedTuple):
