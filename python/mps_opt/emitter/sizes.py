@@ -1,6 +1,7 @@
 """Symbolic sizes, which each function reads from the shapes of its arguments."""
 
 import re
+from collections import Counter
 from collections.abc import Collection, Container
 
 from jaxlib.mlir import ir
@@ -62,17 +63,17 @@ def write_sizes(scope: Scope, function: ir.OpView, *, checks: bool) -> None:
             scope.write(f"{name} = {_with_extent(found, f'{shape_of(argument)}[{axis}]')}")
             pending.pop(0)
             continue
-        plain = {
-            x.axis: x for x in pending if (x.argument, x.slope, str(x.rest)) == (argument, 1, "0")
-        }
-        if len(plain) == 1:
-            scope.write(f"{name} = {shape_of(argument)}[{axis}]")
+        plain = [x for x in pending if (x.slope, str(x.rest)) == (1, "0")]
+        counts = Counter(x.argument for x in plain)
+        if counts[argument] == 1:
+            names = [x.symbol for x in plain if counts[x.argument] == 1]
+            values = [f"{shape_of(x.argument)}[{x.axis}]" for x in plain if x.symbol in names]
         else:
-            names = [plain[n].symbol if n in plain else "_" for n in range(len(shapes[argument]))]
-            scope.write(f"{', '.join(names)} = {shape_of(argument)}")
-        pending = [
-            each for each in pending if each.symbol not in {x.symbol for x in plain.values()}
-        ]
+            axes = {x.axis: x.symbol for x in plain if x.argument == argument}
+            names = [axes.get(n, "_") for n in range(len(shapes[argument]))]
+            values = [shape_of(argument)]
+        scope.write(f"{', '.join(names)} = {', '.join(values)}")
+        pending = [each for each in pending if each.symbol not in names]
     if not checks:
         return
     tests = {f"{name} >= 1": f"{name} >= 1" for name in symbols_in(module)}

@@ -246,8 +246,7 @@ def _load_weights(
     if not loading and load == "mx.load":
         return []
     statements = [
-        "given = file_or_weights",
-        f"given = {load}(given) if isinstance(given, str) else dict(given)",
+        f"given = ({load} if isinstance(file_or_weights, str) else dict)(file_or_weights)",
         *loading,
         "return super().load_weights(list(given.items()), strict)",
     ]
