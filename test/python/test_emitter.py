@@ -113,6 +113,17 @@ def test_python_numbers_never_decide_a_dtype():
     assert [result.tolist() for result in results] == [3, [1, 1], [1, 2], [2, 4], [0, -1]]
 
 
+def test_calls_that_look_alike_keep_their_own_types_and_grouping():
+    def alike(short, long):
+        ends = [short[1:4], long[1:4]]
+        return [*ends, short.reshape((2, 2)), (short + short).reshape((2, 2))]
+
+    short, long = np.arange(4, dtype=np.int32), np.arange(8, dtype=np.int32)
+    results = call_main(imported(standalone(alike, short, long)), short, long)
+    for result, expected in zip(results, alike(short, long), strict=True):
+        np.testing.assert_array_equal(result, expected, strict=True)
+
+
 def test_nested_operators_keep_their_grouping():
     operators = ["+", "-", "*", "&", "|", "^"]
     rng, arrays = random.Random(0), [np.array(x, np.uint32) for x in ([3, 5], [7, 11], [2, 13])]

@@ -33,6 +33,8 @@ def prints(name: str, *, helper: str = "") -> Callable[[Function], Function]:
     The printer takes the op, its operands as they are declared, and its attributes as keywords.
     It returns a call or a subscript. `helper` is source that a module gets if the printer calls
     a function whose name starts with an underscore.
+
+    Ops with equal types and attributes share one text, so an operand is only a hole to be filled.
     """
 
     def register(function: Function) -> Function:
