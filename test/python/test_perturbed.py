@@ -6,15 +6,18 @@ import numpy as np
 import pytest
 
 import mps_opt
+from mps_opt.dialects import derivatives
 from mps_opt.ir.dtypes import BF16, F16, F32
 from perturbing import Program, fault, perturbed
 from support.case import integers, normal
-from support.engines import count
+from support.engines import count, run_on_mlx
 
 TAILS = np.float32([-110, -40, -17, -6, -1, 0, 2, 25])
+# Each of these was once flagged.
+FLAGGED = [140, 589, 1880, 2523, 2726, 2825, 2996, 3095, 3435, 3570, 3742, 4231, 4418, 4850]
 
 
-@pytest.mark.parametrize("seed", range(60))
+@pytest.mark.parametrize("seed", [*range(60), *FLAGGED])
 def test_perturbed_fusion_is_as_accurate_as_xla(seed):
     program = perturbed(seed)
     assert not fault(program, ("cpu", "metal")[seed // 20 % 2]), program.description
@@ -65,6 +68,19 @@ def small_bias(x, w):
     return (unit * w + 1e-3 - w).astype(x.dtype)
 
 
+def by_hand(x, peak=lambda x: x.max(-1, keepdims=True)):
+    weights = jnp.exp(x - peak(x))
+    return weights / weights.sum(-1, keepdims=True)
+
+
+def backward(function):
+    return lambda x, g: jax.vjp(function, x)[1](g)[0]
+
+
+def inverse_of_backward(function):
+    return lambda x, g: 1 / backward(function)(x, g)
+
+
 FREQUENCIES = 1e4 ** (-np.arange(8) / 8)
 MASKED = normal(3, 5) - np.float32([[1e9], [0], [0]])
 ROWS = np.arange(10)[:, None] < 7
@@ -103,6 +119,15 @@ KNOWN = {
         *attention(lambda s, k: s / (abs(k.astype(F32)).max(-1) + 1e-9)[:, None], F16),
     ),
     "wide_temperature": ("softmax", tempered, normal(3, 8, dtype=F16)),
+    "softmax_nearly_one": (
+        "softmax_gradient",
+        *(backward(by_hand), np.float32([[0, 9, -1], [0, 1, 15], [25, 0, 2]]), normal(3, 3)),
+    ),
+    "softmax_of_one_class": (
+        "softmax_gradient",
+        inverse_of_backward(by_hand),
+        *(np.float32([[0, 1, 1e3]]), np.float32([[-1, 1, 2]])),
+    ),
     "wide_constant": ("layer_norm", small_bias, normal(3, 8, dtype=BF16), np.ones(8, BF16)),
     "rounded_frequencies": (
         "",
@@ -151,3 +176,66 @@ def test_known_fault(name):
 )
 def test_a_proof_follows_both_signs(op, function):
     assert count(mps_opt.optimize(jax.jit(function).lower(TAILS)), f"mps.{op}") == 1
+
+
+@pytest.mark.parametrize("target", ["cpu", "metal"])
+@pytest.mark.parametrize(
+    ("op", "function"),
+    [
+        ("silu", jax.nn.silu),
+        ("gelu", jax.nn.gelu),
+        ("gelu", lambda x: x * (1 + jax.lax.erf(x * 0.5**0.5)) / 2),
+    ],
+)
+def test_a_gradient_that_vanishes_is_positive_zero(op, function, target):
+    arrays = np.float32([-1e3, -1e3, -1e15, -1e15]), np.float32([2, -2, 2, -2])
+    lowered = jax.jit(backward(function)).lower(*arrays)
+    assert count(mps_opt.optimize(lowered), f"mps.{op}_gradient") == 1
+    (got,) = run_on_mlx(lowered.as_text(), *arrays, target=target)
+    assert np.asarray(got).tobytes() == np.asarray(lowered.compile()(*arrays)).tobytes()
+
+
+@pytest.mark.parametrize(("function", "refined"), [(by_hand, True), (jax.nn.softmax, False)])
+def test_only_a_gradient_through_the_maximum_is_refined(function, refined):
+    text = str(mps_opt.optimize(jax.jit(backward(function)).lower(MASKED, MASKED)))
+    assert count(text, "mps.softmax_gradient") == 1
+    assert ("refined = true" in text) == refined
+
+
+@pytest.mark.parametrize(
+    ("peak", "fuses"),
+    [
+        (lambda x: x.max(-1, keepdims=True), True),
+        (lambda x: x.max(-1, keepdims=True).astype(BF16).astype(F32), False),
+        (lambda x: x.astype(BF16).max(-1, keepdims=True).astype(F32), False),
+    ],
+)
+def test_a_maximum_that_is_rounded_alone_keeps_its_overflow(peak, fuses):
+    x = np.float32([[0, 1, 2], [0, 1, 2**20 + 1000]])
+    lowered = jax.jit(lambda x: by_hand(x, peak)).lower(x)
+    assert count(mps_opt.optimize(lowered), "mps.softmax") == fuses
+    (got,) = run_on_mlx(lowered.as_text(), x)
+    assert np.isnan(got).any(-1).tolist() == [False, not fuses]
+
+
+PLANTED = {
+    "sign_of_zero": lambda x, g, sigmoid: g * (sigmoid(x) * (1 + x * sigmoid(-x))),
+    "epsilon": lambda x, g, sigmoid, silu=derivatives.silu: silu(x, g, sigmoid) + 1e-4,
+    "factor": lambda x, g, sigmoid, silu=derivatives.silu: silu(x, g, sigmoid) * 1.05,
+}
+
+
+@pytest.mark.parametrize("target", ["cpu", "metal"])
+@pytest.mark.parametrize("dtype", [F32, F16])
+@pytest.mark.parametrize("name", PLANTED)
+def test_the_judge_finds_a_planted_fault(name, dtype, target, monkeypatch):
+    monkeypatch.setenv("MPS_OPT_DISK_CACHE_BYTES", "0")
+    arrays = [np.array([-1e3, -6, 2], dtype), np.ones(3, dtype)]
+
+    def judged():
+        function = inverse_of_backward(lambda x: jax.nn.silu(x.astype(F32)).astype(dtype))
+        return fault(Program(name, jax.jit(function).trace(*arrays), arrays, "1/x"), target)
+
+    assert not judged()
+    monkeypatch.setattr(derivatives, "silu", PLANTED[name])
+    assert judged()

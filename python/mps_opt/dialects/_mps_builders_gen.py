@@ -190,9 +190,9 @@ def size(value: int, dtype: np.dtype) -> list[Tensor]:
     return build('mps.size', Tensor, (value, dtype, ))
 
 
-def softmax_gradient(y: Tensor, cotangent: Tensor, axis: int) -> Tensor:
+def softmax_gradient(y: Tensor, cotangent: Tensor, axis: int, refined: bool = False) -> Tensor:
     "y * (cotangent - sum(y * cotangent)) along one axis, for a softmax's result y"
-    return build('mps.softmax_gradient', Tensor, (y, cotangent, axis, ))[0]
+    return build('mps.softmax_gradient', Tensor, (y, cotangent, axis, refined, ))[0]
 
 
 def softmax(x: Tensor, axis: int) -> Tensor:

@@ -199,7 +199,7 @@ SPECS: dict[str, OpSpec] = {
     'mps.silu_gradient': OpSpec('mps.silu_gradient', (Operand('x', ('float',), 'one'), Operand('cotangent', ('float',), 'one'), ), rule='same_types', pure=True),
     'mps.size': OpSpec('mps.size', (Attribute('value', 'int'), Attribute('dtype', 'dtype'), ), rule='size_value', pure=True),
     'mps.softmax': OpSpec('mps.softmax', (Operand('x', ('float',), 'one'), Attribute('axis', 'int'), ), rule='along_axis', pure=True),
-    'mps.softmax_gradient': OpSpec('mps.softmax_gradient', (Operand('y', ('float',), 'one'), Operand('cotangent', ('float',), 'one'), Attribute('axis', 'int'), ), rule='softmax_gradient', pure=True),
+    'mps.softmax_gradient': OpSpec('mps.softmax_gradient', (Operand('y', ('float',), 'one'), Operand('cotangent', ('float',), 'one'), Attribute('axis', 'int'), Attribute('refined', 'bool', required=False, default=False), ), rule='softmax_gradient', pure=True),
     'mps.softplus': OpSpec('mps.softplus', (Operand('x', ('float',), 'one'), ), rule='same_types', pure=True),
     'mps.top_k': OpSpec('mps.top_k', (Operand('x', ('bool', 'int', 'uint', 'float'), 'one'), Attribute('k', 'int'), Attribute('axis', 'int'), Attribute('order', 'str', choices=('total', 'ascending', 'descending')), ), rule='top_k', pure=True),
 }

@@ -1,4 +1,8 @@
-"""The derivatives of activations, for the tensors of either dialect."""
+"""A cotangent g times the derivative of an activation, for the tensors of either dialect.
+
+Each is the sum that the product rule gives. Far below zero its terms are zeros of opposite signs,
+which add up to +0 as the program's do. With g factored out, the zero would take a sign from g.
+"""
 
 import math
 from collections.abc import Callable
@@ -10,15 +14,18 @@ from .hlo import Tensor
 T = TypeVar("T", Array, Tensor)
 
 
-def silu_slope(x: T, sigmoid: Callable[[T], T]) -> T:
-    return sigmoid(x) * (1 + x * sigmoid(-x))
+def silu(x: T, g: T, sigmoid: Callable[[T], T]) -> T:
+    gated = g * sigmoid(x)
+    return gated + gated * (x * sigmoid(-x))
 
 
-def tanh_gelu_slope(x: T, tanh: Callable[[T], T]) -> T:
+def tanh_gelu(x: T, g: T, tanh: Callable[[T], T]) -> T:
     root, square = math.sqrt(2 / math.pi), x * x
     gate = tanh(x * (root + root * 0.044715 * square))
-    return (1 + gate) * (0.5 + (1 - gate) * x * (root / 2 + root * 0.044715 * 1.5 * square))
+    gated = g * 0.5 * (1 + gate)
+    return gated + gated * ((1 - gate) * x) * (root + root * 0.044715 * 3 * square)
 
 
-def gelu_slope(x: T, erf: Callable[[T], T], exp: Callable[[T], T]) -> T:
-    return 0.5 + 0.5 * erf(x * math.sqrt(0.5)) + x * exp(x * x * -0.5) * (2 * math.pi) ** -0.5
+def gelu(x: T, g: T, erf: Callable[[T], T], exp: Callable[[T], T]) -> T:
+    density = exp(x * x * -0.5) * (2 * math.pi) ** -0.5
+    return g * (0.5 + 0.5 * erf(x * math.sqrt(0.5))) + g * (x * density)

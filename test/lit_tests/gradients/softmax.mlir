@@ -2,6 +2,7 @@
 
 // CHECK-LABEL: @softmax(
 // CHECK: "mps.softmax_gradient"
+// CHECK-NOT: refined = true
 func.func @softmax(%arg0: tensor<4x4xf32>, %arg1: tensor<4x4xf32>) -> (tensor<4x4xf32>) {
   %cst = stablehlo.constant dense<0xFF800000> : tensor<f32>
   %0 = stablehlo.reduce(%arg0 init: %cst) applies stablehlo.maximum across dimensions = [1] : (tensor<4x4xf32>, tensor<f32>) -> tensor<4xf32>

@@ -7,7 +7,6 @@ copy of this folder judges any other version of the project too.
 import contextlib
 import random
 from typing import NamedTuple
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -20,6 +19,7 @@ from respelling.speller import Speller
 from . import oracle
 from .changes import changed
 from .formulas import FORMULAS
+from .metal import as_on_metal
 from .steps import Steps
 
 # Those that round. The others only move data, or are checked bit for bit elsewhere.
@@ -67,7 +67,7 @@ def fault(program, target, *, optimize=True):
     import mlx.core as mx
 
     lowered, steps = program.traced.lower(), Steps(program.traced.jaxpr, program.arrays)
-    with _kernels_in_float32(mx) if target == "metal" else contextlib.nullcontext():
+    with as_on_metal(mx) if target == "metal" else contextlib.nullcontext():
         (result,) = mps_opt.compile(lowered, target=target, optimize=optimize)(*program.arrays)
         got = np.array(result.astype(mx.float32)).astype(np.float64)
     want = oracle.exact(steps)
@@ -75,14 +75,16 @@ def fault(program, target, *, optimize=True):
     size = np.nan_to_num(np.abs(want), posinf=0)
     least = 2 * float(limits.eps) * size + max(float(limits.smallest_subnormal), 2.0**-126)
     error, allowed = oracle.distance(got, want), least
-    for seed in range(_SAMPLES):
-        if (error <= allowed).all():
-            return None
-        spread = oracle.distance(oracle.rounded(steps, seed), want)
+    if (error <= allowed).all():
+        return None
+    for neighbour in oracle.neighbours(steps, _SAMPLES):
+        spread = oracle.distance(neighbour, want)
         if program.tail:
             limit = _UNDETERMINED * (size if program.tail == "1/x" else 1)
             spread = np.where(spread > limit, np.inf, spread)
         allowed = np.maximum(allowed, least + _ROUNDINGS * spread)
+        if (error <= allowed).all():
+            return None
     theirs = np.asarray(lowered.compile()(*program.arrays)).astype(np.float64)
     wrong = error > allowed + 2 * oracle.distance(theirs, want)
     if not wrong.any():
@@ -94,33 +96,3 @@ def fault(program, target, *, optimize=True):
         f"{wrong.sum()} of {wrong.size} elements; at {list(map(int, at))} it is {got[at]:.8g}, "
         f"not {want[at]:.8g} ± {allowed[at]:.2g}, and XLA gives {theirs[at]:.8g}"
     )
-
-
-@contextlib.contextmanager
-def _kernels_in_float32(mx):
-    """Metal's kernels compute in float32, where the CPU build rounds after each of their steps."""
-
-    def widened(function):
-        def call(*arguments, **keywords):
-            if function is attention and arguments[0].shape[-1] < 64:
-                return function(*arguments, **keywords)  # Metal has no kernel for it either.
-
-            def wide(x):
-                is_narrow = isinstance(x, mx.array) and x.dtype in (mx.bfloat16, mx.float16)
-                return x.astype(mx.float32) if is_narrow else x
-
-            y = function(*map(wide, arguments), **{name: wide(x) for name, x in keywords.items()})
-            return y if function is loss else y.astype(arguments[0].dtype)
-
-        return call
-
-    attention, loss = mx.fast.scaled_dot_product_attention, mx.fast.cross_entropy
-    kernels = {
-        mx: ["addmm", "quantized_matmul"],
-        mx.fast: ["cross_entropy", "layer_norm", "rms_norm", "rope", attention.__name__],
-    }
-    with contextlib.ExitStack() as stack:
-        for owner, names in kernels.items():
-            for name in names:
-                stack.enter_context(mock.patch.object(owner, name, widened(getattr(owner, name))))
-        yield

@@ -54,15 +54,27 @@ def _run(steps, finish):
         return _wide(steps.run(apply)[0])
 
 
-def exact(steps):
+def exact(steps, *, underflows=True):
     """In float64, but for the roundings that the program asks for by name. None overflows."""
 
     def finish(position, step, operands, y):
         is_written = step.name == "convert_element_type" and step.dtype.itemsize < 4
         narrow = y.astype(step.dtype).astype(F64) if is_written else y
-        return np.where(np.isinf(narrow), y, narrow)
+        is_spared = is_written and not underflows and narrow == 0
+        return np.where(np.isinf(narrow) | is_spared, y, narrow)
 
     return _run(steps, finish)
+
+
+def neighbours(steps, count):
+    """Results that differ from the exact one by no more than a rounding in each step.
+
+    Random errors seldom get a value past several underflows, and never past an overflow. So the
+    last result is that of a kernel which keeps in float32 what the program rounds to zero.
+    """
+    for seed in range(count):
+        yield rounded(steps, seed)
+    yield exact(steps, underflows=False)
 
 
 def rounded(steps, seed):

@@ -48,7 +48,7 @@ def mlx_attention_gradient(
 
 
 @type_rule
-def softmax_gradient(y: Typed, cotangent: Typed, *, axis: int) -> TensorType:
+def softmax_gradient(y: Typed, cotangent: Typed, *, axis: int, refined: bool) -> TensorType:
     check_axes(y, [axis])
     return same_types(y, cotangent)
 

@@ -13,9 +13,12 @@ def _wide(x: Array) -> Array:
 
 
 @lowers("mps.softmax_gradient")
-def softmax_gradient(y: Array, cotangent: Array, *, axis: int) -> Array:
+def softmax_gradient(y: Array, cotangent: Array, *, axis: int, refined: bool = False) -> Array:
     weighed = _wide(y) * _wide(cotangent)
-    return (weighed - _wide(y) * mlx.sum(weighed, [axis], keepdims=True)).astype(y.dtype)
+    dx = weighed - _wide(y) * mlx.sum(weighed, [axis], keepdims=True)
+    if refined:  # Not a subtraction: a row that sums to zero adds +0, as the program's does.
+        dx = dx + _wide(y) * (0 - mlx.sum(dx, [axis], keepdims=True))
+    return dx.astype(y.dtype)
 
 
 @lowers("mps.cross_entropy_gradient")
@@ -53,16 +56,15 @@ def _afresh(x: Array) -> Array:
 
 @lowers("mps.silu_gradient")
 def silu_gradient(x: Array, cotangent: Array) -> Array:
-    slope = derivatives.silu_slope(_afresh(x), mlx.sigmoid)
-    return (_wide(cotangent) * slope).astype(x.dtype)
+    return derivatives.silu(_afresh(x), _wide(cotangent), mlx.sigmoid).astype(x.dtype)
 
 
 @lowers("mps.gelu_gradient")
 def gelu_gradient(x: Array, cotangent: Array, *, approximate: bool) -> Array:
-    wide = _afresh(x)
+    wide, g = _afresh(x), _wide(cotangent)
     if approximate:
-        return (_wide(cotangent) * derivatives.tanh_gelu_slope(wide, mlx.tanh)).astype(x.dtype)
-    return (_wide(cotangent) * derivatives.gelu_slope(wide, mlx.erf, mlx.exp)).astype(x.dtype)
+        return derivatives.tanh_gelu(wide, g, mlx.tanh).astype(x.dtype)
+    return derivatives.gelu(wide, g, mlx.erf, mlx.exp).astype(x.dtype)
 
 
 @lowers("mps.ragged_matmul_gradient")

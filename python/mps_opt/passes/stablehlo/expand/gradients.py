@@ -48,9 +48,12 @@ def attention_gradient(
 
 
 @expands("mps.softmax_gradient")
-def softmax_gradient(y: Tensor, cotangent: Tensor, *, axis: int) -> Tensor:
+def softmax_gradient(y: Tensor, cotangent: Tensor, *, axis: int, refined: bool = False) -> Tensor:
     p, g = _wide(y, cotangent)
-    return (p * (g - hlo.reduce("add", p * g, [axis], 0, keepdims=True))).astype(y.dtype)
+    dx = p * (g - hlo.reduce("add", p * g, [axis], 0, keepdims=True))
+    if refined:
+        dx = dx + p * hlo.reduce("add", -dx, [axis], 0, keepdims=True)
+    return dx.astype(y.dtype)
 
 
 @expands("mps.cross_entropy_gradient")
@@ -75,7 +78,7 @@ def scaled_norm_gradient(
 @expands("mps.silu_gradient")
 def silu_gradient(x: Tensor, cotangent: Tensor) -> Tensor:
     wide, g = _wide(x, cotangent)
-    return (g * derivatives.silu_slope(wide, activations.sigmoid)).astype(x.dtype)
+    return derivatives.silu(wide, g, activations.sigmoid).astype(x.dtype)
 
 
 @expands("mps.gelu_gradient")
@@ -83,8 +86,8 @@ def gelu_gradient(x: Tensor, cotangent: Tensor, *, approximate: bool) -> Tensor:
     wide, g = _wide(x, cotangent)
     tanh, erf, exp = (partial(hlo.elementwise, f) for f in ("tanh", "chlo.erf", "exponential"))
     if approximate:
-        return (g * derivatives.tanh_gelu_slope(wide, tanh)).astype(x.dtype)
-    return (g * derivatives.gelu_slope(wide, erf, exp)).astype(x.dtype)
+        return derivatives.tanh_gelu(wide, g, tanh).astype(x.dtype)
+    return derivatives.gelu(wide, g, erf, exp).astype(x.dtype)
 
 
 @expands("mps.ragged_matmul_gradient")

@@ -4,6 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from ....ir import dtypes
 from ....ir.ops import attr
 from ....matching.algebra import Product, both_orders, scaled
 from ....matching.axes import Dim, leaves, same_axes
@@ -74,11 +75,16 @@ def shifted(term: Term) -> Shifted | None:
     if peak.name == "select" and peak.args[0].name == "is_finite" and peak.args[2].scalar == 0:
         highest = peak.args[1]
         guarded = same(peak.args[0].args[0], highest)
-    highest = _without_floor(highest if guarded else peak)
+    floored = highest if guarded else peak
+    highest = _without_floor(floored)
     choices = both_orders(highest.args) if highest.name == "maximum" else [(highest, None)]
     for reduced, sink in choices:
         over = Reduction.of(_without_floor(reduced), "maximum")
-        if over is not None and over.binds(over.operand, logits):
+        if over is None or not over.binds(over.operand, logits):
+            continue
+        # A maximum that is rounded otherwise than the logits can miss them by enough to overflow.
+        steps = peak, floored, highest, reduced, over.result, *over.operands
+        if {step.dtype for step in steps} - {dtypes.F32} == {logits.dtype} - {dtypes.F32}:
             return Shifted(logits, peak, over.axes, scale, sink, guarded)
     return None
 

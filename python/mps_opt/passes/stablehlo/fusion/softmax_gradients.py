@@ -14,7 +14,7 @@ from ....ir.ops import attr, users
 from ....matching.algebra import Product
 from ....matching.axes import Dim, among, extent, leaves
 from ....matching.contractions import ARITHMETIC, Contractions, Terms, significant, span
-from ....matching.polynomials import Polynomial, TooLargeError
+from ....matching.polynomials import Monomial, Polynomial, TooLargeError
 from ....matching.view import Site, Term, at_site, promote
 from .labels import Labels, gathered_labels, one_hot_labels, scattered_labels
 from .losses import levelled
@@ -46,7 +46,9 @@ def softmax_gradient(site: Site) -> Tensor | None:
         cotangent = algebra.build(factors, layout).broadcast_to(y.shape)
         cotangent = math.prod([y] * int(power - 1), start=cotangent)
         if power:
-            return site.result(mps.softmax_gradient(y, cotangent, axis), layout)
+            # The gradient through the maximum cancels on paper. In floats it mends the largest y's.
+            refined = any(_varies_besides_weights(core, m) for m in found.terms if m != monomial)
+            return site.result(mps.softmax_gradient(y, cotangent, axis, refined), layout)
         return site.result(
             cotangent - y * hlo.reduce("add", cotangent, [axis], 0, keepdims=True), layout
         )
@@ -157,12 +159,12 @@ def _find(term: Term, value: ir.Value, depth: int) -> Term | None:
 
 
 def _besides_weights(core: Exponentials, found: Polynomial) -> Terms:
-    """The terms that vary along the row otherwise than the softmax does."""
-    return {
-        monomial: number
-        for monomial, number in significant(found).items()
-        if among(span(monomial - {(core.term, 1)}), leaves(core.axes))
-    }
+    return {m: n for m, n in significant(found).items() if _varies_besides_weights(core, m)}
+
+
+def _varies_besides_weights(core: Exponentials, monomial: Monomial) -> bool:
+    """Whether a term varies along the row otherwise than the softmax does."""
+    return bool(among(span(monomial - {(core.term, 1)}), leaves(core.axes)))
 
 
 def _layout(site: Site, core: Exponentials) -> tuple[list[Dim], int]:

@@ -23,7 +23,12 @@ def Mps_AttentionGradientOp
 
 def Mps_SoftmaxGradientOp : Mps_Op<"softmax_gradient", "softmax_gradient"> {
   let summary = "y * (cotangent - sum(y * cotangent)) along one axis, for a softmax's result y";
-  let arguments = (ins FloatArray:$y, FloatArray:$cotangent, I64Attr:$axis);
+  let description = [{
+    The result sums to zero but for rounding. If `refined`, y times that sum is taken off it, which
+    restores the digits that cancel where y is nearly 1.
+  }];
+  let arguments = (ins FloatArray:$y, FloatArray:$cotangent, I64Attr:$axis,
+                       DefaultValuedAttr<BoolAttr, "false">:$refined);
   let results = (outs FloatArray:$result);
 }
 
