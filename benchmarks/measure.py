@@ -89,6 +89,9 @@ def measure(
     for name in contenders:
         runs[name], results[name] = _start(workload, name, figures[name])
     check(results, workload.summary, workload.tolerance)
+    # Each start has cleared JAX's caches, and with them what the earlier contenders compiled.
+    for name in contenders[:-1]:
+        _warm_up(runs[name])
     gc.collect()
     for turn in range(rounds):
         for name in random.Random(turn).sample(contenders, len(contenders)):
@@ -113,14 +116,17 @@ def _start(workload: Workload, name: str, figures: Figures) -> tuple[Run, list[n
         started = time.perf_counter()
         results = list(map(np.array, finish(run)))
         figures.first_seconds = time.perf_counter() - started
-    with _switch("MPS_OPT_COMPILE_KERNELS", "always"):
-        for _ in range(WARM_UP_RUNS):
-            results += map(np.array, finish(run))
+    results += _warm_up(run)
     settled_bytes()
     mx.reset_peak_memory()
     finish(run)
     figures.peak_bytes = xla.peak_bytes if name == XLA else mx.get_peak_memory() - others
     return run, results
+
+
+def _warm_up(run: Run) -> list[np.ndarray]:
+    with _switch("MPS_OPT_COMPILE_KERNELS", "always"):
+        return [np.array(x) for _ in range(WARM_UP_RUNS) for x in finish(run)]
 
 
 def check(

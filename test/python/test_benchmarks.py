@@ -1,5 +1,8 @@
 """The benchmark's own logic, and with `-m benchmark` the benchmark against its targets."""
 
+import functools
+from unittest import mock
+
 import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
@@ -7,7 +10,10 @@ import pytest
 from benchmarks import measure, report
 from benchmarks.calls import primitives
 from benchmarks.measure import BY_HAND, OURS, Figures
+from benchmarks.workload import Workload
 from benchmarks.workloads import WORKLOADS
+
+from mps_opt.runtime.tiering import Tiered
 
 
 def test_a_wrong_result_is_not_timed():
@@ -43,6 +49,24 @@ def test_an_order_between_calls_is_no_launch():
     x = mx.ones((4, 4))
     counted = primitives(lambda: mx.depends(x, [x + 1]) @ x, fused=True, differentiates=False)
     assert counted == {"Full": 1, "Add": 1, "Matmul": 1}
+
+
+def test_code_is_still_hot_when_it_is_timed(monkeypatch):
+    x, timed, cold_calls = np.float32([1, 2]), [], []
+
+    def in_jax(backend):
+        return functools.partial(backend.jit(lambda x: x @ x), backend.place(x))
+
+    def seconds(run):
+        with mock.patch.object(Tiered, "_choose", autospec=True, side_effect=Tiered._choose) as spy:
+            timed.append(measure.finish(run))
+        cold_calls.append(spy.call_count)
+        return 1.0
+
+    monkeypatch.delenv("MPS_OPT_COMPILE_KERNELS", raising=False)
+    monkeypatch.setattr(measure, "_seconds", seconds)
+    measure.measure(Workload(in_jax, lambda: lambda: mx.array(x) @ mx.array(x)), 1)
+    assert timed == [[5]] * 4 and cold_calls == [0] * 4
 
 
 def test_misses_are_named():
