@@ -198,7 +198,7 @@ def run_pipeline(
 def _collecting_rarely() -> Iterator[None]:
     """A pass's graphs would outlive enough collections to set off full ones, of 0.1 s each."""
     young, *older = gc.get_threshold()
-    gc.set_threshold(young and max(young, 50_000), *older)
+    gc.set_threshold(young and max(young, 500_000), *older)
     try:
         yield
     finally:
@@ -209,9 +209,16 @@ def _run_steps(
     steps: list[Step], module: ir.Module, options: Options, report: Report, *, fold: bool = False
 ) -> None:
     available = options._asdict() | {"fold": fold}
+    is_unverified = False
     for step in steps:
         given = {name: available[name] for name in option_names(step.flag) & available.keys()}
-        run_pass(step.flag, module, report, **(given | dict(step.options)))
+        # MLIR's own passes may crash on a module that is not valid, but none runs on MLX calls.
+        verifies = lowered_target(module) is None
+        if run_pass(step.flag, module, report, verifies=verifies, **(given | dict(step.options))):
+            is_unverified = True
+    if is_unverified:
+        with working_on(module):
+            verify(module, is_input=False)
 
 
 def pipeline_pass(module: ir.Module, report: Report, **options: Any) -> None:
@@ -274,7 +281,7 @@ def compile_artifact(
     as it was loaded.
     """
     fixed = fixed or FixedArguments()
-    with compiler_lock:
+    with compiler_lock, _collecting_rarely():
         buffer, platforms = buffer_of(source), getattr(source, "platforms", None)
         context = options, resolve_target(options.target).name, platforms, list(fixed.by_position)
         key = disk_cache.key_for(buffer.content, context)
@@ -311,19 +318,20 @@ def print_lowered(module: ir.Module, options: Options, fixed: FixedArguments) ->
 
 
 def _artifact(module: ir.Module, program: Program, fixed_count: int) -> Artifact:
+    on_host = [op for op in operations(module.operation) if op.name.startswith("mlx.host_")]
     callback_sites = {
-        attr(op, "index"): describe(op.location)
-        for op in operations(module.operation)
-        if op.name == "mlx.host_callback"
+        attr(op, "index"): describe(op.location) for op in on_host if op.name == "mlx.host_callback"
     }
-    names = {op.name for op in operations(entry_function(module))}
-    is_all = names <= {"mlx.host_call", "mlx.array", "func.return"}
+    regions = [op for op in on_host if op.name == "mlx.host_call"]
+    is_all = bool(regions) and all(
+        op.name in ("mlx.host_call", "mlx.array", "func.return")
+        for op in operations(entry_function(module))
+    )
     host_programs = {
         name_of_region(op): HostProgram(
             attr(op, "program"), describe(op.location), attr(op, "reason"), is_all
         )
-        for op in operations(module.operation)
-        if op.name == "mlx.host_call"
+        for op in regions
     }
     arguments, results = declared_types(entry_function(module))
     recipes = recipes_of(module) if fixed_count else []

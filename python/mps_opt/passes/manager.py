@@ -41,12 +41,15 @@ def option_names(flag: str) -> set[str]:
     return {option.name.replace("-", "_") for option in declared}
 
 
-def run_pass(flag: str, module: ir.Module, report: Report, **options: Any) -> None:
-    """Runs one pass in place, and verifies what it leaves unless it reports no change."""
+def run_pass(
+    flag: str, module: ir.Module, report: Report, *, verifies: bool = True, **options: Any
+) -> bool:
+    """Runs one pass in place, and verifies what it has changed. Says whether that is left to do."""
     with _running(flag, module, report, options) as changed:
         dumps.dump_module(module, flag)
-        if changed:
+        if changed and verifies:
             verify(module, is_input=False)
+    return changed and not verifies
 
 
 def run_step(flag: str, module: ir.Module, report: Report, **options: Any) -> None:
