@@ -58,6 +58,8 @@ def rational_erf(op: ir.OpView) -> Tensor | None:
     if op.name == "stablehlo.clamp":
         erf, bound = _clamped(op.result) or (None, 0)
         return Tensor(erf) if bound >= 1 and erf and producer(erf, "chlo.erf") else None
+    if _clamped(_some_variable(op.operands[1])) is None:  # Far cheaper than multiplying out.
+        return None
     known: dict[ir.Value, Polynomial | None] = {}
     variables: list[ir.Value] = []
     over, under = (_polynomial(value, known, variables) for value in op.operands)
@@ -68,6 +70,15 @@ def rational_erf(op: ir.OpView) -> Tensor | None:
     x, bound = clamped
     require(_is_erf(tuple(over.coef), tuple(under.coef), bound), "the quotient is not close to erf")
     return hlo.elementwise("chlo.erf", Tensor(x))
+
+
+def _some_variable(value: ir.Value) -> ir.Value:
+    for _ in range(_MAX_OPS):
+        if name_of(value.owner) in _ARITHMETIC:
+            value = max(value.owner.operands, key=lambda x: splat_value(x) is None)
+        else:
+            break
+    return value
 
 
 def _polynomial(

@@ -57,16 +57,16 @@ def exponentials_behind(values: Iterable[ir.Value], depth: int) -> list[ir.OpVie
     found, seen = [], set()
     pending = [(value, depth) for value in values]
     for value, left in pending:
-        name = name_of(value.owner)
         if value in seen:
             continue
         seen.add(value)
+        name = name_of(op := value.owner)
         if name in _EXPONENTIALS:
-            found.append(value.owner)
-        elif _short(name) in TRANSPARENT:
-            pending.append((value.owner.operands[0], left))
-        elif left and _short(name) in ARITHMETIC:
-            pending += [(operand, left - 1) for operand in value.owner.operands]
+            found.append(op)
+        elif (short := _short(name)) in TRANSPARENT:
+            pending.append((op.operands[0], left))
+        elif left and short in ARITHMETIC:
+            pending += [(operand, left - 1) for operand in op.operands]
     return found
 
 
