@@ -21,7 +21,7 @@ from .patterns import load_pattern, pattern_spec
 from .stablehlo.fusion import fuse_with
 from .stablehlo.simplify import settle
 
-Step = Callable[[ir.Module, Report], None]
+Step = Callable[[ir.Module, Report], object]
 
 _ENTRY_SYNTAX = re.compile(r"(\w+)\s*(?:<(\d{1,18})>)?\s*(?:\((\d{1,18})\))?", re.ASCII)
 
