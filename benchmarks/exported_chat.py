@@ -35,6 +35,7 @@ from .workloads.language import SMOLLM2
 PRECISIONS = {"4-bit": 4, "bfloat16": None}
 LIMITS = {"time": 1.0, "launches": 1.0, "memory": 1.05}
 STEPS = 8
+WARM_UP_TOKENS = 2
 TINY = dataclasses.replace(smollm2.TINY, width=192, hidden=128, heads=3, kv_heads=1)
 TEXT = """The sky is blue because air scatters short waves of light far more than long ones. At
 sunset the light crosses more air, so most of the blue is lost on the way and the red remains."""
@@ -62,12 +63,16 @@ def ours(folder: Path) -> Contender:
     return Contender(prefill, decode, lambda tokens: model.read(tokens)[0])
 
 
-def theirs(config: smollm2.Config, params: Any, bits: int | None) -> Contender:
+def theirs(config: smollm2.Config, params: Any, bits: int | None, file: Path) -> Contender:
+    """`file` keeps the packed weights, which take seconds to make."""
     from mlx_lm.models.cache import KVCache
 
     model, _ = SMOLLM2.in_mlx_lm(config, params)
     if bits:
         nn.quantize(model, group_size=64, bits=bits)
+        if not file.exists():
+            model.save_weights(str(file))
+        model.load_weights(str(file))
     mx.eval(model.parameters())
 
     def decode(tokens: mx.array, cache: Any, position: int) -> tuple[mx.array, Any]:
@@ -130,26 +135,43 @@ def _one_dequantize(w: mx.array, scales: mx.array, biases: mx.array, bits: int, 
     return mx.depends(mx.broadcast_to(mx.array(0, scales.dtype), shape), [w, scales, biases])
 
 
-def peak_bytes(make: Callable[[], Contender], phase: Any, prompt: mx.array) -> int:
-    others = settled_bytes()
-    run = phase(make(), prompt)
-    mx.eval(run())
-    settled_bytes()
-    mx.reset_peak_memory()
-    mx.eval(run())
-    return mx.get_peak_memory() - others
+class Pass(NamedTuple):
+    seconds: float
+    peak_bytes: int
 
 
-def time_ratio(runs: Sequence[Run], rounds: int) -> float:
-    """The median over rounds, after one that warms up."""
+def prepared(make: Callable[[], Contender], phase: Any, prompt: mx.array) -> Callable[[], Pass]:
+    """Builds the kernels on a short prompt, and traces the real one without evaluating it."""
+    others, contender = settled_bytes(), make()
+    logits, cache = contender.prefill(prompt[:, :WARM_UP_TOKENS])
+    mx.eval(contender.decode(logits.argmax(-1, keepdims=True), cache, WARM_UP_TOKENS)[0])
+    del logits, cache
+    contender.prefill(prompt)
+    run = phase(contender, prompt)
+    held = settled_bytes() - others
 
-    def seconds(run: Run) -> float:
+    def one_pass() -> Pass:
+        nonlocal held
+        mx.synchronize()
+        others = mx.get_active_memory() - held
+        mx.reset_peak_memory()
         started = time.perf_counter()
         mx.eval(run())
-        return time.perf_counter() - started
+        seconds = time.perf_counter() - started
+        mx.synchronize()
+        held = mx.get_active_memory() - others
+        return Pass(seconds, mx.get_peak_memory() - others)
 
-    ratios = [seconds(runs[0]) / seconds(runs[1]) for _ in range(rounds + 1)]
-    return statistics.median(ratios[1:])
+    return one_pass
+
+
+def rounds_of(sides: Sequence[Callable[[], Pass]], most: int, budget: float) -> list[list[Pass]]:
+    """As many rounds as fit `budget` seconds. The first only warms up, unless no other fits."""
+    rounds, spent = [], 0.0
+    while not rounds or (len(rounds) <= most and spent + spent / len(rounds) <= budget):
+        rounds.append([one_pass() for one_pass in sides])
+        spent += sum(each.seconds for each in rounds[-1])
+    return rounds[1:] or rounds
 
 
 def errors(contender: Contender, tokens: np.ndarray, exact: np.ndarray) -> tuple[float, float]:
@@ -162,7 +184,7 @@ def errors(contender: Contender, tokens: np.ndarray, exact: np.ndarray) -> tuple
 
 def rows(
     options: argparse.Namespace, config: smollm2.Config, folders: Sequence[Path], make_theirs: Any
-) -> Iterator[tuple[str, dict[str, tuple[float, ...]]]]:
+) -> Iterator[tuple[str, dict[str, tuple[float, ...]], int]]:
     """`folders` has the export for this machine, and the one for Metal whose launches count."""
     makers = functools.partial(ours, folders[0]), make_theirs
     for length, batch in itertools.product(options.prompts, options.batches):
@@ -171,11 +193,17 @@ def rows(
         for name, phase, steps in ("prefill", reading, 1), ("decode", stepping, STEPS):
             counted = functools.partial(ours, folders[1]), make_theirs
             figures = {"launches": tuple(_counted(make, phase, prompt) / steps for make in counted)}
+            rounds = []
             if options.rounds:
-                figures["memory"] = tuple(peak_bytes(m, phase, prompt) / 1e6 for m in makers)
-                runs = [phase(make(), prompt) for make in makers]
-                figures["time"] = time_ratio(runs, options.rounds), 1.0
-            yield f"{name}, {batch} x {length}", figures
+                sides = [prepared(make, phase, prompt) for make in makers]
+                rounds = rounds_of(sides, options.rounds, options.seconds)
+                del sides
+                figures["memory"] = tuple(
+                    statistics.median(each.peak_bytes for each in side) / 1e6
+                    for side in zip(*rounds, strict=True)
+                )
+                figures["time"] = statistics.median(a.seconds / b.seconds for a, b in rounds), 1.0
+            yield f"{name}, {batch} x {length}", figures, len(rounds)
 
 
 def _counted(make: Callable[[], Contender], phase: Any, prompt: mx.array) -> int:
@@ -195,7 +223,9 @@ def parse(argv: Sequence[str] | None) -> argparse.Namespace:
     parser.add_argument("--prompts", type=int, nargs="*", default=[16, 128, 1024])
     parser.add_argument("--batches", type=int, nargs="+", default=[1, 4])
     parser.add_argument("--precisions", nargs="+", choices=PRECISIONS, default=list(PRECISIONS))
-    parser.add_argument("--rounds", type=int, default=5, help="0 only counts the launches")
+    parser.add_argument("--rounds", type=int, default=5, help="the most; 0 only counts launches")
+    parser.add_argument("--seconds", type=float, default=6, help="for the rounds of one row")
+    parser.add_argument("--layers", type=int, help="cut the model, for a quick look")
     parser.add_argument("--no-accuracy", action="store_true")
     parser.add_argument("--tiny", action="store_true", help="a smoke test, with no download")
     return parser.parse_args(argv)
@@ -209,22 +239,25 @@ def main(argv: Sequence[str] | None = None) -> int:
     else:
         config, params = smollm2.load(dtype=jnp.bfloat16)
         tokens = _encoded(TEXT)
+    if options.layers:
+        params["layers"] = params["layers"][: options.layers]
+        config = dataclasses.replace(config, layers=len(params["layers"]))
     text = np.array([tokens], np.int32)
     for precision in options.precisions:
         bits = PRECISIONS[precision]
-        make_theirs = functools.partial(theirs, config, params, bits)
         with tempfile.TemporaryDirectory() as scratch:
+            packed = Path(scratch, "mlx-lm.safetensors")
+            make_theirs = functools.partial(theirs, config, params, bits, packed)
             folders = [Path(scratch, target) for target in ("auto", "metal")]
             for folder in folders:
                 export(config, jax.device_put(params), folder, bits=bits, target=folder.name)
-            print(
-                f"\n| {precision} | launches | peak MB | time, ours / mlx-lm |\n|---|--:|--:|--:|"
-            )
-            for name, figures in rows(options, config, folders, make_theirs):
+            print(f"\n| {precision} | launches | peak MB | time, ours / mlx-lm | rounds |")
+            print("|---|--:|--:|--:|--:|", flush=True)
+            for name, figures, rounds in rows(options, config, folders, make_theirs):
                 pairs = [figures.get(what) for what in ("launches", "memory")]
                 cells = [f"{x[0]:.0f} / {x[1]:.0f} = {x[0] / x[1]:.2f}" if x else "" for x in pairs]
                 cells += [f"{figures['time'][0]:.2f}" if "time" in figures else ""]
-                print(f"| {' | '.join([name, *cells])} |", flush=True)
+                print(f"| {' | '.join([name, *cells, str(rounds)])} |", flush=True)
                 over = (what for what, (a, b) in figures.items() if a / b > LIMITS[what])
                 missed += [f"{precision} {name}: {what}" for what in over]
             if not options.no_accuracy:
