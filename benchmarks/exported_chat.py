@@ -35,7 +35,7 @@ from .workloads.language import SMOLLM2
 PRECISIONS = {"4-bit": 4, "bfloat16": None}
 LIMITS = {"time": 1.0, "launches": 1.0, "memory": 1.05}
 STEPS = 8
-WARM_UP_TOKENS = 2
+WARM_UP_TOKENS = 8
 TINY = dataclasses.replace(smollm2.TINY, width=192, hidden=128, heads=3, kv_heads=1)
 TEXT = """The sky is blue because air scatters short waves of light far more than long ones. At
 sunset the light crosses more air, so most of the blue is lost on the way and the red remains."""
@@ -143,8 +143,9 @@ class Pass(NamedTuple):
 def prepared(make: Callable[[], Contender], phase: Any, prompt: mx.array) -> Callable[[], Pass]:
     """Builds the kernels on a short prompt, and traces the real one without evaluating it."""
     others, contender = settled_bytes(), make()
-    logits, cache = contender.prefill(prompt[:, :WARM_UP_TOKENS])
-    mx.eval(contender.decode(logits.argmax(-1, keepdims=True), cache, WARM_UP_TOKENS)[0])
+    short = prompt[:, : max(WARM_UP_TOKENS // len(prompt), 2)]
+    logits, cache = contender.prefill(short)
+    mx.eval(contender.decode(logits.argmax(-1, keepdims=True), cache, short.shape[1])[0])
     del logits, cache
     contender.prefill(prompt)
     run = phase(contender, prompt)

@@ -13,6 +13,7 @@ import numpy as np
 from jax import Array, ShapeDtypeStruct
 
 import mps_opt
+from mps_opt.targets.selection import resolve_target
 
 from .. import hub
 from ..backends import backend_named
@@ -32,8 +33,13 @@ def export(
     bits: int | None = None,
     target: str = "auto",
 ) -> None:
+    has_gpu = resolve_target(target).has_gpu
+
     def prefill(tokens: Array) -> tuple[Array, model.Cache]:
-        return model.prefill(config, params, tokens, capacity=tokens.shape[1])
+        x, cache = model.read(config, params, tokens)
+        # Cut to the last token, the last layer is written out, and the CPU's spelling is long.
+        x = x if has_gpu else jax.lax.optimization_barrier(x)
+        return model.head(config, params, x[:, -1]), cache
 
     def decode(tokens: Array, cache: model.Cache, position: Array) -> tuple[Array, model.Cache]:
         position = jnp.clip(position, 0, cache[0][0].shape[2] - 1)  # One clamp for all its uses.

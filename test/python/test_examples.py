@@ -94,12 +94,14 @@ def test_fifty_training_steps_follow_jaxs_loss_curve(monkeypatch):
     assert got[-1] < 0.9 * got[0]
 
 
-def test_one_packed_export_takes_any_prompt_and_learns(tmp_path, monkeypatch):
+@pytest.mark.parametrize("target", ["metal", "cpu"])
+def test_one_packed_export_takes_any_prompt_and_learns(tmp_path, monkeypatch, target):
     config = dataclasses.replace(smollm2.TINY, width=64, hidden=64, heads=2, kv_heads=1, layers=3)
     params = jax.tree.map(lambda x: x / 4, smollm2.random_params(config))
-    export.export(config, jax.device_put(params), tmp_path, bits=4, target="metal")
+    export.export(config, jax.device_put(params), tmp_path, bits=4, target=target)
     source = (tmp_path / "model.py").read_text()
-    assert "dequantize" not in source and len(source.splitlines()) < export.MAX_LINES
+    assert len(source.splitlines()) < export.MAX_LINES
+    assert source.count("dequantize") == (target == "cpu")  # There, of one tile at a time.
     model = imported_export(tmp_path).Model()
     monkeypatch.setattr(run_export, "CACHE_STEP", 4)
     for shape in (1, 1), (2, 7):

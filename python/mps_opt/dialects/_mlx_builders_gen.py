@@ -130,6 +130,11 @@ def at(a: Array, indices: Sequence[Array], updates: Array, method: str) -> Array
     return build('mlx.at', Array, (a, indices, updates, method, ))[0]
 
 
+def attend_in_blocks(q: Array, k: Array, v: Array, scale: float) -> Array:
+    'Causal attention in float32, in as many blocks of queries as its length calls for'
+    return build('mlx.attend_in_blocks', Array, (q, k, v, scale, ))[0]
+
+
 def fast_scaled_dot_product_attention(q: Array, k: Array, v: Array, mask: Array | None = None, sinks: Array | None = None, *, scale: float, causal: bool = False, window_size: int = -1, force_fused: bool = False, for_gradient: bool = False) -> Array:
     'Calls `mx.fast.scaled_dot_product_attention`'
     return build('mlx.fast.scaled_dot_product_attention', Array, (q, k, v, mask, sinks, scale, causal, window_size, force_fused, for_gradient, ))[0]
@@ -420,9 +425,9 @@ def vjp_layer_norm(x: Array, cotangent: Array, eps: float) -> Array:
     return build('mlx.vjp.layer_norm', Array, (x, cotangent, eps, ))[0]
 
 
-def layer(x: Array, weight: Array, addend: Array | None = None, *, kind: str, features: int, dtype: np.dtype) -> Array:
+def layer(x: Array, weight: Array, addend: Array | None = None, *, kind: str, features: int, dtype: np.dtype, widens: bool = False) -> Array:
     'Calls a layer of an exported `mlx.nn.Module`'
-    return build('mlx.layer', Array, (x, weight, addend, kind, features, dtype, ))[0]
+    return build('mlx.layer', Array, (x, weight, addend, kind, features, dtype, widens, ))[0]
 
 
 def left_shift(a: Array, b: Array) -> Array:

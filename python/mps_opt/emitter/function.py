@@ -164,7 +164,8 @@ class FunctionWriter:
                 break
         self._shared.called.add(spec.callee)
         if code[0] == "_" and spec.name in PRINTERS:
-            self._shared.helpers[PRINTERS[spec.name].helper] = None
+            helper = PRINTERS[spec.name].helper
+            self._shared.helpers[helper(op) if callable(helper) else helper] = None
         for value in values:
             scope.waiting.pop(value, None)
         return Expression(code, reads)

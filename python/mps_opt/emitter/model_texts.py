@@ -111,6 +111,51 @@ def _compiled(function):
     return call
 '''
 
+# MLX allocates for some 50 calls ahead of the one that runs, which sets the size of a tile. Written
+# into one result, tiles are computed in turn, but unpacking takes so many calls that it must wait.
+# `mx.vmap` has no rule for `mx.depends`, nor has it one for `mx.quantized_matmul`.
+DOT = '''
+def _dot(layer, x):
+    """`layer(x)`, summed in float32. OpenBLAS gets the matrix a tile at a time."""
+    call, wide = getattr(layer, "as_linear", layer), x.astype(mx.float32)
+    if type(layer) not in _STATELESS:
+        return call(wide).astype(x.dtype)
+    scales, inputs = [layer[k] for k in ("scales", "biases") if k in layer], x.shape[-1]
+    has_blas = hasattr(ctypes.CDLL(None), "openblas_get_config")
+    by_blas = has_blas and x.size >= (8 if scales else 2) * inputs
+    if not scales and not (by_blas and x.itemsize == layer.weight.itemsize == 2):
+        return call(x)
+
+    def times(wide, *parts):
+        how = {k: getattr(layer, k) for k in ("group_size", "bits", "mode") if scales}
+        codes = [mx.stop_gradient(p) for p in parts if p.dtype in (mx.uint32, mx.uint8)]
+        parts = codes + [p.astype(mx.float32) for p in parts[len(codes) :]]
+        if by_blas:
+            return wide @ (mx.dequantize(*parts, **how) if scales else parts[0]).T
+        return mx.quantized_matmul(wide, *parts, **how)
+
+    times = mx.checkpoint(times) if by_blas else times  # Gradients keep no wide tile.
+    y, tile = mx.zeros((*x.shape[:-1], len(layer.weight)), x.dtype), wide
+    step = max(2 ** (17 if by_blas else 20) // inputs, inputs // 16)
+    for rows in (slice(at, at + step) for at in range(0, y.shape[-1], step)):
+        w = mx.depends(layer.weight[rows], [mx.stop_gradient(tile)] if scales else [])
+        tile = times(wide, w, *(s[rows] for s in scales))
+        y[..., rows] = tile + layer.bias.flatten()[rows] if "bias" in layer else tile
+    return y
+'''
+
+ATTEND = '''
+def _attend(q, k, v, scale):
+    """Causal attention in float32, for 64 queries at a time."""
+    y = mx.zeros((*q.shape[:3], v.shape[3]), q.dtype)
+    q, k, v = (x.astype(mx.float32) for x in (q, k, v))
+    for end in range(64, q.shape[2] + 64, 64):
+        seen = q[:, :, end - 64 : end], k[:, :, :end], v[:, :, :end]
+        block = mx.fast.scaled_dot_product_attention(*seen, scale=scale, mask="causal")
+        y[:, :, end - 64 : end] = block
+    return y
+'''
+
 ONCE = '''
 def _once(prepare, model, sources):
     """`prepare(model)`, which is kept for as long as `sources` hold the same data."""

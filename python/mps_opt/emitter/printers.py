@@ -8,11 +8,15 @@ from jaxlib.mlir import ir
 
 from ..dialects.access import attributes_of, group_operands
 from ..dialects.spec import Attribute, OpSpec
+from ..ir.ops import attr
 from ..ir.sizes import identical, is_symbolic
 from ..ir.types import Shape, pass_cache, type_of
+from .model_texts import ATTEND, DOT
 from .syntax import Code, atom, list_of, literal, operation, tuple_of
 
 Function = TypeVar("Function", bound=Callable[..., str])
+# Source, or what chooses it for an op.
+Helper = str | Callable[[ir.OpView], str]
 
 # `mx.array` has no reflected form of these, so a Python number cannot come first.
 _UNREFLECTED = frozenset({"&", "|", "^", "<<", ">>"})
@@ -20,14 +24,14 @@ _UNREFLECTED = frozenset({"&", "|", "^", "<<", ">>"})
 
 class Printer(NamedTuple):
     function: Callable[..., str]
-    helper: str
+    helper: Helper
 
 
 PRINTERS: dict[str, Printer] = {}
 _templates: dict[Hashable, str] = pass_cache()
 
 
-def prints(name: str, *, helper: str = "") -> Callable[[Function], Function]:
+def prints(name: str, *, helper: Helper = "") -> Callable[[Function], Function]:
     """Registers the syntax of an op that is not a plain call.
 
     The printer takes the op, its operands as they are declared, and its attributes as keywords.
@@ -214,11 +218,20 @@ def _plus(addend, layer, x):
 '''
 
 
-@prints("mlx.layer", helper=_PLUS)
-def layer(op: ir.OpView, x: Code, layer: Code, addend: Code | None, *, kind: str, **_: Any) -> str:
+@prints("mlx.layer", helper=lambda op: DOT if attr(op, "widens", False) else _PLUS)
+def layer(
+    op: ir.OpView, x: Code, layer: Code, addend: Code | None, *, kind: str, widens: bool, **_: Any
+) -> str:
+    if widens:
+        return f"_dot({layer}, {x})"
     if addend is not None:
         return f"_plus({addend}, {layer}, {x})"
     return f"{layer}{'.as_linear' * (kind == 'as_linear')}({x})"
+
+
+@prints("mlx.attend_in_blocks", helper=ATTEND)
+def attend_in_blocks(op: ir.OpView, q: Code, k: Code, v: Code, *, scale: float) -> str:
+    return f"_attend({q}, {k}, {v}, scale={literal(scale)})"
 
 
 @prints("mlx.fast.rope")

@@ -41,6 +41,11 @@ class Target:
     # A scatter that multiplies a 16-bit zero by infinity gives NaN.
     narrow_scatter_multiplies_zeros: bool = True
 
+    # Speed.
+
+    # Products of 16-bit or packed matrices have kernels as good as those for float32.
+    multiplies_narrow_fast: bool = True
+
     # Attention and convolutions.
 
     # Without any, MLX composes attention of plain ops, which treat a masked row as JAX does.
@@ -119,6 +124,7 @@ CPU = Target(
     exp_has_full_range=False,
     erf_is_accurate_near_zero=False,
     argmax_finds_nan=True,
+    multiplies_narrow_fast=False,
     limits_kernel_buffers=False,
 )
 

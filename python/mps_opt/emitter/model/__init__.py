@@ -18,7 +18,7 @@ from ..module import ModuleWriter
 from ..names import Path
 from ..preamble import ON_CPU, preamble
 from ..standalone import DOCSTRING, Entry, Holder, target_of, write_entry, write_main
-from ..syntax import INDENT, LINE_WIDTH, lines_of, list_of, string
+from ..syntax import INDENT, LINE_WIDTH, Code, lines_of, list_of, string
 from ..trees import written
 from .classes import MODULE_ATTRIBUTES, Classes
 from .tree import Node, Parameter, leaves_of, parameters_of
@@ -71,10 +71,10 @@ def exported_source(
 
     writer.shared.helpers[texts.SHARED_MODEL] = None
     writer.shared.called |= {"nn.Module", "contextlib.suppress(", "threading.Lock"}
-    if texts.COMPILED in writer.shared.helpers or any("_plus(" in h for h in writer.shared.helpers):
+    if any("_STATELESS" in helper for helper in writer.shared.helpers):
         writer.epilogue += _stateless(["Model", *classes.definitions, *sorted(classes.library)])
     before = preamble(target_of(entries[0]), sum(array.nbytes for array in stored.values()))
-    before += [_loading(writer, stored, built_in, load), _renaming(renamed)]
+    before += [_loading(writer, stored, built_in, load), _renaming(renamed, stored)]
     before.append("\n".join(filter(None, signatures)))
     writer.epilogue.append("_shared, _lock = {}, threading.Lock()")
     comments = "\n".join(f"# {string(note)[1:-1]}" for note in notes)
@@ -187,11 +187,13 @@ def _loading(
     return "\n".join(lines)
 
 
-def _renaming(renamed: Mapping[str, str]) -> str:
+def _renaming(renamed: Mapping[str, str], stored: Collection[str]) -> str:
     if not renamed:
         return ""
     owns = list(renamed.values())
     table = written({name: n for n, name in enumerate(renamed)}, lambda n: string(owns[n]))
+    if renamed == {name: f"{name}.weight" for name in stored}:
+        table = Code('{label: f"{label}.weight" for label in weights}')
     return "\n".join(["# The model's own names for some weights.", *lines_of(f"NAMES = {table}")])
 
 
