@@ -7,7 +7,7 @@ import mlx.core as mx
 import mlx.nn as nn
 import numpy as np
 import pytest
-from benchmarks import measure, report
+from benchmarks import exported_chat, measure, report
 from benchmarks.calls import primitives
 from benchmarks.measure import BY_HAND, OURS, Figures
 from benchmarks.workload import Workload
@@ -86,3 +86,14 @@ def test_targets_are_met():
     results = {name: measure.measure(entry.make(False), 11) for name, entry in WORKLOADS.items()}
     print(report.tables(results))
     assert report.misses(results) == []
+
+
+@pytest.mark.parametrize(
+    ("seconds", "kept"), [(0.1, [1, 2, 3, 4, 5]), (1, [1, 2]), (1.6, [0]), (60, [0])]
+)
+def test_rounds_fit_their_budget_and_the_first_warms_up_if_it_can(seconds, kept):
+    def side():
+        return (exported_chat.Pass(seconds, number) for number in range(9)).__next__
+
+    rounds = exported_chat.rounds_of([side(), side()], 5, 6)
+    assert [[each.peak_bytes for each in both] for both in rounds] == [[n, n] for n in kept]

@@ -18,8 +18,10 @@ def keep_rows_narrow(layer: ir.OpView) -> None:
     """Drops the casts around a layer that widens for itself."""
     wide, weight = Array.operands(layer)
     if (x := _narrow(wide)).dtype != wide.dtype and _is_only_rounded(layer.result, x.dtype):
+        named = attributes_of(layer)
+        named["dtype"] = x.dtype
         with ir.InsertionPoint(layer), layer.location:
-            narrow = mlx.layer(x, weight, None, **attributes_of(layer) | {"dtype": x.dtype})
+            narrow = mlx.layer(x, weight, None, **named)
         _replace_roundings(layer.result, narrow)
 
 
