@@ -140,13 +140,16 @@ class Pass(NamedTuple):
     peak_bytes: int
 
 
+def warm_up(contender: Contender, batch: int) -> None:
+    """Builds the kernels, which the process then keeps for every length."""
+    length = max(WARM_UP_TOKENS // batch, 2)
+    logits, cache = contender.prefill(mx.zeros((batch, length), mx.int32))
+    mx.eval(contender.decode(logits.argmax(-1, keepdims=True), cache, length)[0])
+
+
 def prepared(make: Callable[[], Contender], phase: Any, prompt: mx.array) -> Callable[[], Pass]:
-    """Builds the kernels on a short prompt, and traces the real one without evaluating it."""
+    """What times one pass. The prompt is traced beforehand, but not evaluated."""
     others, contender = settled_bytes(), make()
-    short = prompt[:, : max(WARM_UP_TOKENS // len(prompt), 2)]
-    logits, cache = contender.prefill(short)
-    mx.eval(contender.decode(logits.argmax(-1, keepdims=True), cache, short.shape[1])[0])
-    del logits, cache
     contender.prefill(prompt)
     run = phase(contender, prompt)
     held = settled_bytes() - others
@@ -188,6 +191,8 @@ def rows(
 ) -> Iterator[tuple[str, dict[str, tuple[float, ...]], int]]:
     """`folders` has the export for this machine, and the one for Metal whose launches count."""
     makers = functools.partial(ours, folders[0]), make_theirs
+    for make, batch in itertools.product(makers, options.batches if options.rounds else ()):
+        warm_up(make(), batch)
     for length, batch in itertools.product(options.prompts, options.batches):
         drawn = np.random.default_rng(0).integers(config.vocabulary, size=(batch, length))
         prompt = mx.array(drawn, mx.int32)

@@ -79,7 +79,7 @@ def assert_rounded_once(got, want, dtype):
     np.testing.assert_allclose(exact(got), want, rtol=mx.finfo(dtype).eps / 1.9, atol=2e-5)
 
 
-def assert_multiplies(model, dtype=mx.bfloat16, counts=(1, 2, 7, 8, 19)):
+def assert_multiplies(model, dtype=mx.bfloat16, counts=(1, 3, 4, 7, 8, 19)):
     _, layer = only_layer(model)
     for count in counts:
         x = mx.array(normal(count, INPUTS), dtype)
@@ -91,6 +91,11 @@ def assert_multiplies(model, dtype=mx.bfloat16, counts=(1, 2, 7, 8, 19)):
 def test_a_16_bit_layer_is_rounded_once(exported, has_blas, dtype):
     port = dense(exported, jnp.dtype(dtype), bias=False)
     assert_multiplies(port.Model(), getattr(mx, dtype))
+
+
+@pytest.mark.parametrize("has_blas", [True], indirect=True)
+def test_a_bias_is_added_before_the_rounding(exported, has_blas):
+    assert_multiplies(dense(exported).Model(), counts=[4, 19])
 
 
 @pytest.mark.parametrize("packing", PACKINGS, ids=str)

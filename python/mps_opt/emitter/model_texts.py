@@ -114,6 +114,7 @@ def _compiled(function):
 # MLX allocates for some 50 calls ahead of the one that runs, which sets the size of a tile. Written
 # into one result, tiles are computed in turn, but unpacking takes so many calls that it must wait.
 # `mx.vmap` has no rule for `mx.depends`, nor has it one for `mx.quantized_matmul`.
+# A dense tile is left for the product to cast, which reads it in the order that it is stored in.
 DOT = '''
 def _dot(layer, x):
     """`layer(x)`, summed in float32. OpenBLAS gets the matrix a tile at a time."""
@@ -122,17 +123,17 @@ def _dot(layer, x):
         return call(wide).astype(x.dtype)
     scales, inputs = [layer[k] for k in ("scales", "biases") if k in layer], x.shape[-1]
     has_blas = hasattr(ctypes.CDLL(None), "openblas_get_config")
-    by_blas = has_blas and x.size >= (8 if scales else 2) * inputs
+    by_blas = has_blas and x.size >= (8 if scales else 4) * inputs
     if not scales and not (by_blas and x.itemsize == layer.weight.itemsize == 2):
         return call(x)
 
     def times(wide, *parts):
         how = {k: getattr(layer, k) for k in ("group_size", "bits", "mode") if scales}
         codes = [mx.stop_gradient(p) for p in parts if p.dtype in (mx.uint32, mx.uint8)]
-        parts = codes + [p.astype(mx.float32) for p in parts[len(codes) :]]
+        packed = codes + [p.astype(mx.float32) for p in parts[len(codes) :]]
         if by_blas:
-            return wide @ (mx.dequantize(*parts, **how) if scales else parts[0]).T
-        return mx.quantized_matmul(wide, *parts, **how)
+            return wide @ (mx.dequantize(*packed, **how) if scales else parts[0]).T
+        return mx.quantized_matmul(wide, *packed, **how)
 
     times = mx.checkpoint(times) if by_blas else times  # Gradients keep no wide tile.
     y, tile = mx.zeros((*x.shape[:-1], len(layer.weight)), x.dtype), wide
