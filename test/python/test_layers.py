@@ -133,6 +133,11 @@ def residual_of_convolutions(weights, x):
     return x
 
 
+def last_token(weights, x):
+    """The slice moves up into the last layer."""
+    return rms(pre_norm(weights, x)[0])[:, -1]
+
+
 def pre_norm_step(weights, x):
     return jax.grad(lambda weights: jnp.tanh(pre_norm(weights, x)[0]).sum())(weights)
 
@@ -171,6 +176,7 @@ PROGRAMS = {
     "gradient_of_pre_norm": (gradient(pre_norm), True),
     "gradient_of_stacked": (gradient(stacked), False),
     "with_update": (with_update, True),
+    "last_token": (last_token, True),
     "scores_are_carried": (scores_are_carried, False),
     "residual_of_convolutions": (residual_of_convolutions, False),
     "pre_norm_with_adam": (pre_norm_with_adam, True),

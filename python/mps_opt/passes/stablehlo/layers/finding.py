@@ -20,6 +20,7 @@ _FEWEST_FOLDED = 2
 # Of a run, which also holds the ends that a cut leaves over.
 _FEWEST_LAYERS = 3
 FEWEST_SAVED_OPS = 128
+_SLICES = ("stablehlo.slice", "stablehlo.dynamic_slice")
 # No fusion looks from one of these into what it reads.
 _COLLECTORS = frozenset(
     {"func.return", "stablehlo.broadcast_in_dim", "stablehlo.concatenate"}
@@ -56,11 +57,21 @@ def find_stack(listing: Listing) -> Stack | None:
         parts = [Part(np.arange(cut, run.stop - run.period + 1, run.period), run.period)]
         for later in runs[at + 1 :]:
             parts = _joined(listing, parts, later) or parts
+        if len(parts) == 1 and _is_sliced_after(listing, run):
+            parts = [parts[0].of_layers(0, -1)]
         if (stack := _wired(listing, parts, 0)) and _needs_no_witness(listing, stack):
             return stack
         if stack := _wired(listing, parts, _WITNESSING):
             return stack
     return None
+
+
+def _is_sliced_after(listing: Listing, run: Repeat) -> bool:
+    """Such a slice moves up into the last layer, which then computes only what is kept."""
+    return any(
+        op.name in _SLICES and op.operands[0].type != op.results[0].type
+        for op in listing.ops[run.stop :][: run.period]
+    )
 
 
 def _needs_no_witness(listing: Listing, stack: Stack) -> bool:
