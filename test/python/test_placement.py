@@ -49,6 +49,27 @@ def test_a_small_program_with_a_loop_is_one_region():
     assert lowered.fused.count('"mps.host"') == lowered.mlx.count('"mlx.host_call"') == 1
 
 
+def test_many_small_results_keep_their_places_shapes_and_bits():
+    odd = np.float32([-0.0, 1e-42, np.nan, np.inf])
+
+    def fn(x, odd):
+        y = settle(x)
+        floats = y, y[1], y.reshape(2, 2).T, y[:0], odd[::-1], jnp.tile(y, 300), y[2:3]
+        return (
+            floats,
+            [y > n for n in range(3)],
+            y.argmax(),
+            [y.astype(jnp.bfloat16) * n for n in (1, 2, 4)],
+        )
+
+    assert len(placed(fn).lower(X, odd).cost.host_regions) == 1
+    for got, want in zip(
+        *map(jax.tree.leaves, (placed(fn)(X, odd), jax.jit(fn)(X, odd))), strict=True
+    ):
+        assert (got.shape, got.dtype) == (want.shape, want.dtype)
+        assert np.asarray(got).tobytes() == np.asarray(want).tobytes()
+
+
 def test_large_work_around_a_loop_stays_in_mlx():
     def fn(w, x):
         start = jnp.tanh(w @ w).mean(0)[:4]

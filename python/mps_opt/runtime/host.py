@@ -7,16 +7,17 @@ from typing import Any
 
 import mlx.core as mx
 import numpy as np
+from jaxlib.mlir import ir
 
 from ..artifact import HostProgram
 from ..compiler import compiler_lock
 from ..dialects.rules.host import signature_of
 from ..errors import UnsupportedError
-from ..ir import bindings, dtypes
-from ..ir.context import parse
-from .arrays import TO_MLX_DTYPE, to_mlx, view_as_numpy
+from ..ir import bindings
+from ..ir.context import parse, working_on
+from .arrays import view_as_numpy
+from .host_results import PLAIN, Results
 
-_PLAIN = dtypes.MLX_DTYPES - {dtypes.BF16}
 _CALLBACK = re.compile(r"_callback\(.*?\bindex = (\d+)")
 
 
@@ -42,17 +43,19 @@ class HostRegion:
 
         with compiler_lock:
             takes, gives = signature_of(self._program.text)
-        executable, devices = self._compile(), _client().local_devices()
+            module, results = parse(self._program.text.encode()), Results(gives)
+            with working_on(module):
+                results.join_in(module)
+        executable, devices = self._compile(module), _client().local_devices()
         sharding = jax.device_put(np.int32(0), devices[0]).sharding
         types = [jax.core.ShapedArray(shape, dtype) for shape, dtype in takes]
         put = bindings.quick_device_put()
 
         # The general conversions would be most of the time of a small region.
         viewers = [
-            np.asarray if dtype in _PLAIN else functools.partial(view_as_numpy, dtype=dtype)
+            np.asarray if dtype in PLAIN else functools.partial(view_as_numpy, dtype=dtype)
             for _, dtype in takes
         ]
-        made = [TO_MLX_DTYPE[dtype] if dtype in _PLAIN else None for _, dtype in gives]
 
         def run(arrays: tuple[mx.array, ...]) -> list[mx.array]:
             mx.eval(arrays)
@@ -63,16 +66,13 @@ class HostRegion:
             if not gives:
                 executable.execute_with_token(buffers)[1].block_until_ready()
                 return []
-            results = executable.execute_sharded(buffers).disassemble_into_single_device_arrays()
-            results[0][0].block_until_ready()  # Unlike a read, this wait lets Ctrl-C in.
-            return [
-                to_mlx(y) if dtype is None else mx.array(np.asarray(y), dtype)
-                for (y,), dtype in zip(results, made, strict=True)
-            ]
+            made = executable.execute_sharded(buffers).disassemble_into_single_device_arrays()
+            made[0][0].block_until_ready()  # Unlike a read, this wait lets Ctrl-C in.
+            return results.to_mlx([y for (y,) in made])
 
         return run
 
-    def _compile(self) -> Any:
+    def _compile(self, module: ir.Module) -> Any:
         from jax.extend import backend
 
         text, client = self._program.text, _client()
@@ -82,7 +82,7 @@ class HostRegion:
         callbacks = [functools.partial(self._call_back, index) for index in range(count)]
         devices, options = bindings.device_list(client.devices()), backend.get_compile_options(1, 1)
         try:
-            return client.compile_and_load(parse(text.encode()), devices, options, callbacks)
+            return client.compile_and_load(module, devices, options, callbacks)
         except RuntimeError as error:
             cause = str(error).strip().partition("\n")[0]
             message = f"{self._program.reason}, and XLA's CPU backend cannot run it either: {cause}"
