@@ -99,7 +99,10 @@ def test_large_exponentials_are_spelled_out_for_the_cpu(function, call, builds, 
     jitted = mps_opt.jit(function, target="cpu")
     source = jitted.lower(x, labels).source
     assert "k_exp(" in source and f".{call}" not in source
-    for got, wanted in zip(jitted(x, labels), jax.jit(function)(x, labels), strict=True):
+    expected = list(map(np.array, jax.jit(function)(x, labels)))
+    # A row with +inf is NaN throughout, as in JAX 0.12. JAX 0.10's gradient also has zeros.
+    expected[-1][0, :2] = np.nan
+    for got, wanted in zip(jitted(x, labels), expected, strict=True):
         np.testing.assert_allclose(got, wanted, rtol=2e-5, atol=1e-6)
 
 
