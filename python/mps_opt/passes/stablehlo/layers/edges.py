@@ -1,4 +1,4 @@
-"""Tells when nothing can be lost at the edges of a folded layer, so that it needs no witness."""
+"""Tells when no large fusion lies across a folded layer's edges, so that it needs no witness."""
 
 import numpy as np
 from jaxlib.mlir import ir
