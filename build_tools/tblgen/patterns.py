@@ -1,9 +1,17 @@
 """From the pattern records: the tables of patterns and transform ops, and their reference."""
 
 import textwrap
+from collections import namedtuple
 
 from . import dags
 from .records import Record, Records, is_a, markdown_page, python_module, python_table
+
+# It prints as a call of the class of this name in mps_opt.rewrite.anchors.
+Stretch = namedtuple("Stretch", "first later steps")
+
+
+def _stretch(record: Record) -> Stretch:
+    return Stretch(tuple(record["first"]), tuple(record["later"]), record["steps"])
 
 
 def _row(records: Records, record: Record) -> str:
@@ -22,6 +30,7 @@ def _row(records: Records, record: Record) -> str:
         fields["implementation"] = record["implementation"]
         fields["any_operand_from"] = tuple(record["anyOperandFrom"])
         fields["every_operand_from"] = tuple(record["everyOperandFrom"])
+        fields["anchor"] = tuple(_stretch(records.resolve(each)) for each in record["anchor"])
     if is_a(record, "Tunes"):
         fields["is_tuning"] = True
     if record["parameter"]:
@@ -63,6 +72,7 @@ def generate() -> dict[str, str]:
     transform_ops = {op["opName"]: _transform_row(op) for op in records.instances("TransformOp")}
     return {
         "python/mps_opt/passes/_patterns_gen.py": python_module(
+            "from ..rewrite.anchors import Stretch\n"
             "from ..rewrite.dag import Call, Leaf, Op, Rule\nfrom .spec import PatternSpec",
             python_table("PATTERNS", "PatternSpec", rows),
         ),

@@ -4,3 +4,5 @@
 LAYOUT_OPS = frozenset({"broadcast_in_dim", "reshape", "transpose"})
 # Every element of their result is an element of their first operand.
 MOVES = LAYOUT_OPS | {"dynamic_slice", "gather", "reverse", "slice"}
+# Patterns look through these.
+TRANSPARENT = LAYOUT_OPS | {"convert"}

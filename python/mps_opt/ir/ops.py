@@ -1,5 +1,6 @@
 """Reading and walking ops."""
 
+import functools
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
@@ -33,6 +34,11 @@ def producer(value: ir.Value, *names: str) -> ir.OpView | None:
 def name_of(owner: ir.OpView | ir.Block) -> str:
     """The name of a value's owner, which is empty if the value is a block's argument."""
     return "" if type(owner) is ir.Block else owner.name
+
+
+@functools.cache
+def short_name(name: str) -> str:
+    return name.removeprefix("stablehlo.").removeprefix("chlo.")
 
 
 def operands(op: ir.OpView) -> list[ir.Value]:

@@ -15,12 +15,13 @@ from jaxlib.mlir import ir
 from ..dialects import hlo
 from ..dialects.hlo import Tensor
 from ..ir import dtypes
+from ..ir.moves import TRANSPARENT
 from ..ir.ops import attr, producer
 from .algebra import Factor, Product, build_product, is_moderate, is_outer_product
 from .axes import Axis, Dim, Layout, among, extent, identify, leaves, new_dims
 from .polynomials import Atom, Monomial, Polynomial, RowSum, TooLargeError
 from .reductions import Reduction, without_unit_sum
-from .view import TRANSPARENT, Term, same
+from .view import Term, same
 
 _PRODUCTS = frozenset({"divide", "multiply", "negate", "power", "square"})
 ARITHMETIC = _PRODUCTS | {"add", "subtract", "fma", "select", "mps.softmax_gradient"}

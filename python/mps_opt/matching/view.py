@@ -19,8 +19,8 @@ from ..analysis.evaluate import evaluate
 from ..dialects import hlo
 from ..dialects.hlo import DotDimensions, Tensor, splat_value
 from ..ir import dtypes
-from ..ir.moves import LAYOUT_OPS
-from ..ir.ops import attr, producer
+from ..ir.moves import TRANSPARENT
+from ..ir.ops import attr, producer, short_name
 from ..ir.types import Shape, type_of
 from ..rewrite.driver import Replacement, Viewing, failures_cache, require
 from .axes import Axis, Dim, Layout, arrange, flatten, identify, leaves, new_dims, regroup, without
@@ -30,8 +30,6 @@ T = TypeVar("T")
 # Fused kernels compute in float32, so float64 is never fused.
 FUSED_DTYPES = (dtypes.F32, dtypes.BF16, dtypes.F16)
 
-# The ops that a term may look through.
-TRANSPARENT = LAYOUT_OPS | {"convert"}
 ELEMENTWISE = frozenset(
     {"abs", "add", "and", "clamp", "compare", "complex", "convert", "cosine", "divide", "erf"}
     | {"erfc", "exp2", "exponential", "exponential_minus_one", "fma", "imag", "is_finite", "log"}
@@ -58,11 +56,6 @@ def holds(dtype: np.dtype, number: float) -> bool:
         return float(dtype.type(number)) == number or math.isnan(number)
 
 
-@functools.cache
-def _short_name(name: str) -> str:
-    return name.removeprefix("stablehlo.").removeprefix("chlo.")
-
-
 class Term:
     """`value`, with `dims` giving the axes of each of its dimensions.
 
@@ -81,7 +74,7 @@ class Term:
         self.op: ir.OpView  # None for a block's argument, whose name is empty.
         while True:
             self.value, self.dims, self.op = value, tuple(dims), producer(value)
-            self.name = "" if self.op is None else _short_name(self.op.name)
+            self.name = "" if self.op is None else short_name(self.op.name)
             inner = self._look_through()
             if inner is None:
                 return

@@ -34,7 +34,8 @@ def load_pattern(name: str, benefit: int | None = None, parameter: int | None = 
             function, **{keyword: default if parameter is None else parameter}
         )
     narrow = functools.partial(_screen, spec, function)
-    return Pattern(name, spec.roots, benefit, function, spec.group == "fusion", narrow)
+    is_fusion = spec.group == "fusion"
+    return Pattern(name, spec.roots, benefit, function, is_fusion, narrow, spec.anchor)
 
 
 @functools.cache

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+from ..rewrite.anchors import Anchor
 from ..rewrite.dag import Rule
 
 
@@ -29,4 +30,5 @@ class PatternSpec(NamedTuple):
     parameter: tuple[str, int] | None = None
     any_operand_from: tuple[str, ...] = ()
     every_operand_from: tuple[str, ...] = ()
+    anchor: Anchor = ()
     is_tuning: bool = False

@@ -1,6 +1,7 @@
 """Applies patterns with MLIR's greedy rewrite driver."""
 
 import functools
+import operator
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -13,6 +14,8 @@ from ..ir.bindings import rewrite
 from ..ir.ops import is_unused, name_of
 from ..ir.sizes import SymbolicSizeError
 from ..ir.types import NotAStaticTensorError, Typed, pass_cache, type_of
+from .agenda import EVERYTHING, Agenda
+from .anchors import Anchor
 from .near_misses import NearMisses
 from .report import Remark, Report
 
@@ -75,7 +78,8 @@ class Pattern(NamedTuple):
 
     It is called with the insertion point and location of the op, and builds nothing until it
     is sure to apply. `narrow` gives what is left of `function` to try on ops with a given name
-    and producers, which for most is nothing.
+    and producers, which for most is nothing. With an `anchor`, it applies only at the end of such
+    a path.
     """
 
     name: str
@@ -84,6 +88,7 @@ class Pattern(NamedTuple):
     function: Function
     is_fusion: bool = False
     narrow: Callable[[str, Producers], Function | None] | None = None
+    anchor: Anchor = ()
 
 
 def apply_patterns(
@@ -95,67 +100,89 @@ def apply_patterns(
     sweeps: int = _MAX_SWEEPS,
 ) -> bool:
     """Rewrites until nothing applies, by default last op first, and says whether anything did."""
-    by_root: dict[str, list[Pattern]] = defaultdict(list)
+    ordered = sorted(patterns, key=lambda pattern: -pattern.benefit)
+    anchors = {pattern.anchor for pattern in ordered if pattern.anchor}
+    # Patterns without anchors are about as quick to try as to plan for.
+    agenda = Agenda(anchors) if anchors else None
+    by_root: dict[str, list[_Candidate]] = defaultdict(list)
     by_root.update({name: [] for name in _MPS_OPS})
-    for pattern in sorted(patterns, key=lambda pattern: -pattern.benefit):
+    for pattern in ordered:
+        bits = agenda.bits_of_pattern(pattern.anchor) if agenda else EVERYTHING
         for root in pattern.roots:
-            by_root[root].append(pattern)
+            by_root[root].append((bits, pattern))
     pattern_set, misses = rewrite.RewritePatternSet(), NearMisses()
     for root, candidates in by_root.items():
-        erasable = root in SPECS and SPECS[root].pure
         screened = _Screened(candidates, root)
-        pattern_set.add(root, functools.partial(_visit, screened, erasable, report, misses))
+        pattern_set.add(root, functools.partial(_visit, screened, agenda, report, misses))
+    frozen = pattern_set.freeze()
     _forget_failures()
-    config = rewrite.GreedyRewriteConfig()
-    config.max_iterations = sweeps
-    config.use_top_down_traversal = top_down
-    config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
     before, earlier = report.hits.total(), len(report.remarks)
-    try:
-        rewrite.apply_patterns_and_fold_greedily(module, pattern_set.freeze(), config)
-    except RuntimeError as error:
-        if "converge" not in str(error):
-            raise
+    for _ in range(sweeps):
+        if agenda:
+            agenda.plan(module)
+        hits = report.hits.total()
+        _sweep(module, frozen, top_down)
+        if report.hits.total() == hits:
+            break
     report.remarks[earlier:] = [*reversed(report.remarks[earlier:]), *misses.remarks()]
     return report.hits.total() > before
 
 
-class _Screened(dict[Producers, list[Pattern]]):
+def _sweep(module: ir.Module, patterns: rewrite.FrozenRewritePatternSet, top_down: bool) -> None:
+    config = rewrite.GreedyRewriteConfig()
+    config.max_iterations = 1
+    config.use_top_down_traversal = top_down
+    config.region_simplification_level = rewrite.GreedySimplifyRegionLevel.DISABLED
+    try:
+        rewrite.apply_patterns_and_fold_greedily(module, patterns, config)
+    except RuntimeError as error:
+        if "converge" not in str(error):
+            raise
+
+
+# A pattern, after its bits in the agenda.
+_Candidate = tuple[int, Pattern]
+
+
+class _Screened(dict[Producers, list[_Candidate]]):
     """What is left of a root's patterns, by its producers. `functools.cache` is slow to make."""
 
-    def __init__(self, candidates: list[Pattern], root: str) -> None:
+    def __init__(self, candidates: list[_Candidate], root: str) -> None:
         self.candidates, self.root = candidates, root
+        self.bits = functools.reduce(operator.or_, [bits for bits, _ in candidates], 0)
+        self.is_erasable = root in SPECS and SPECS[root].pure
 
-    def __missing__(self, producers: Producers) -> list[Pattern]:
-        left = [
-            (p, p.narrow(self.root, producers) if p.narrow else p.function) for p in self.candidates
-        ]
-        found = self[producers] = [
-            p if function is p.function else p._replace(function=function)
-            for p, function in left
-            if function
-        ]
+    def __missing__(self, producers: Producers) -> list[_Candidate]:
+        found = self[producers] = []
+        for bits, p in self.candidates:
+            if function := p.narrow(self.root, producers) if p.narrow else p.function:
+                found.append((bits, p if function is p.function else p._replace(function=function)))
         return found
 
 
 def _visit(
     screened: _Screened,
-    erasable: bool,
+    agenda: Agenda | None,
     report: Report,
     misses: NearMisses,
     op: ir.OpView,
     rewriter: rewrite.PatternRewriter,
 ) -> bool:
     """Tries the patterns on one op. The driver takes True to mean that nothing changed."""
-    if erasable and is_unused(op):
+    if screened.is_erasable and is_unused(op):
         rewriter.erase_op(op)  # MLIR does not know that our ops are pure.
         return False
+    worth = agenda.bits_of_op(op) if agenda and screened.bits else EVERYTHING
+    if not worth & screened.bits:
+        return True
     candidates = screened[tuple([name_of(x.owner) for x in op.operands])]
     if not candidates or report.is_at_limit():
         return True
     views: dict[Any, Any] = {}
     with ir.InsertionPoint(op), op.location:
-        for pattern in candidates:
+        for bits, pattern in candidates:
+            if not worth & bits:
+                continue
             try:
                 function = pattern.function
                 replacement = function(op, views) if isinstance(function, Viewing) else function(op)
@@ -165,9 +192,10 @@ def _visit(
                     _forget_failures()
                     return False
             except (Decline, SymbolicSizeError) as reason:
+                if agenda:
+                    agenda.try_again(op)
                 if report.explain:
                     misses.add(op, pattern.name, str(reason))
-                continue
             except NotAStaticTensorError:
                 continue  # Patterns leave tokens, tuples and dynamic shapes alone.
     return True

@@ -27,6 +27,16 @@ class NamedPattern<string patternName, PatternGroup patternGroup> {
   int parameterDefault = 0;
 }
 
+// Part of a path through a program: one of `firstOps`, and then at most `mostSteps` of `laterOps`.
+// Reshapes, transposes, broadcasts and converts may stand anywhere, and do not count. Ops are named
+// without `stablehlo.` or `chlo.`. `x * x` is a `square`, and `codes` are integers, or floats of at
+// most 8 bits, that a convert or a dot reads.
+class Stretch<list<string> firstOps, list<string> laterOps = [], int mostSteps = 0> {
+  list<string> first = firstOps;
+  list<string> later = laterOps;
+  int steps = mostSteps;
+}
+
 // `function` is "module:name" under python/mps_opt/passes/. It is called on each op in `rootOps`.
 class PythonPattern<string patternName, PatternGroup patternGroup, string function,
                     list<string> rootOps> : NamedPattern<patternName, patternGroup> {
@@ -35,6 +45,8 @@ class PythonPattern<string patternName, PatternGroup patternGroup, string functi
   // Screens that save most calls: one of these ops must define some operand, or every operand.
   list<string> anyOperandFrom = [];
   list<string> everyOperandFrom = [];
+  // The pattern is tried only where such a path ends in the root. It starts at a rare op.
+  list<Stretch> anchor = [];
 }
 
 //===----------------------------------------------------------------------===//

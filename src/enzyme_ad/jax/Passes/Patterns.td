@@ -19,6 +19,7 @@ include "Passes/Fusion/Indexing.td"
 include "Passes/Simplify/Slices.td"
 include "Passes/Simplify/Residuals.td"
 
+include "Passes/Fusion/Anchors.td"
 include "Passes/Fusion/Layers.td"
 include "Passes/Fusion/PyTorch.td"
 include "Passes/Fusion/Gradients.td"

@@ -27,7 +27,6 @@ from ....matching.view import Site, Term, at_site, feeds_only, once_per_site, pr
 from ....rewrite.driver import require
 from .exponentials import difference
 from .formulas import Formula, identify, inputs_of
-from .screens import may_be_sigmoid
 
 # How many ops after a GELU are searched for one that magnifies its tail.
 _MAX_READERS = 16
@@ -118,7 +117,7 @@ def softplus(site: Site) -> Tensor | None:
 
 @at_site
 def sigmoid(site: Site) -> Tensor | None:
-    found = _activation_at(site) if may_be_sigmoid(site) else None
+    found = _activation_at(site)
     if found is None or found.name != "sigmoid" or site.term.name == "mps.sigmoid":
         return None
     return _fuse(site, found, mps.sigmoid)

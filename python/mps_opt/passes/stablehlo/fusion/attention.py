@@ -27,7 +27,6 @@ from .exponentials import Softmax, find_softmax
 from .joined import Extra, without_extra_logits
 from .masks import Mask, Zeroing, any_key, build_mask, keeping
 from .scores import Condition, Scores, Step, condition_of, dot_of, selected, trace_scores
-from .screens import may_mix_by_softmax
 
 _SMALLEST_FLOAT16_SCALE = 2**-8
 
@@ -58,8 +57,6 @@ class Adjustments:
 @at_site
 def fused_attention(site: Site) -> Tensor | None:
     """softmax(scale * q·k + mask) · v, normalised before or after the second dot."""
-    if not may_mix_by_softmax(site):
-        return None
     outside = factors_at(site)
     for candidate in outside.terms(1):
         mix, operands = dot_of(candidate) or (None, [])

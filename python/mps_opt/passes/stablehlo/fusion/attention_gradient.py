@@ -15,6 +15,7 @@ from jaxlib.mlir import ir
 from ....dialects import hlo, mps
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
+from ....ir.moves import TRANSPARENT
 from ....ir.ops import attr, is_unused, producer, users
 from ....ir.types import Typed, type_of
 from ....matching.algebra import both_orders, dtype_for_moved, is_moderate, scaled
@@ -31,7 +32,7 @@ from ....matching.axes import (
 )
 from ....matching.contractions import ARITHMETIC, Contractions, ratio, significant
 from ....matching.polynomials import Polynomial, RowSum, TooLargeError
-from ....matching.view import FUSED_DTYPES, TRANSPARENT, Term, promote
+from ....matching.view import FUSED_DTYPES, Term, promote
 from ....rewrite.driver import Decline, require
 from .attention_axes import assign_roles
 from .masks import any_key, build_mask, keeping

@@ -9,13 +9,13 @@ from ....dialects.access import attributes_of
 from ....dialects.build import rebuild
 from ....dialects.hlo import Tensor
 from ....ir import dtypes
+from ....ir.moves import TRANSPARENT
 from ....ir.ops import attr, producer, users
 from ....matching.algebra import Product, build_product, product
 from ....matching.axes import among, arrange, flatten, leaves, new_dims, without
 from ....matching.reductions import Reduction
 from ....matching.view import (
     FUSED_DTYPES,
-    TRANSPARENT,
     Site,
     Term,
     at_site,

@@ -5,12 +5,13 @@ from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
-from ....ir.ops import attr, name_of, users
+from ....ir.moves import TRANSPARENT
+from ....ir.ops import attr, name_of, short_name, users
 from ....ir.types import Typed
 from ....matching.axes import Dim, leaves
 from ....matching.contractions import ARITHMETIC, Contractions
 from ....matching.polynomials import Atom, Polynomial, RowSum
-from ....matching.view import ELEMENTWISE, TRANSPARENT, Term
+from ....matching.view import ELEMENTWISE, Term
 from .exponentials import shifted
 
 _EXPONENTIALS = ("stablehlo.exponential", "mps.softmax")
@@ -48,10 +49,6 @@ class Exponentials(NamedTuple):
         return weighed - algebra.times(self.weights(), algebra.sum(weighed, self.axes))
 
 
-def _short(name: str) -> str:
-    return name.removeprefix("stablehlo.")
-
-
 def exponentials_behind(values: Iterable[ir.Value], depth: int) -> list[ir.OpView]:
     """Those that `values` are computed from by so many steps of arithmetic, the nearest first."""
     found, seen = [], set()
@@ -63,7 +60,7 @@ def exponentials_behind(values: Iterable[ir.Value], depth: int) -> list[ir.OpVie
         name = name_of(op := value.owner)
         if name in _EXPONENTIALS:
             found.append(op)
-        elif (short := _short(name)) in TRANSPARENT:
+        elif (short := short_name(name)) in TRANSPARENT:
             pending.append((op.operands[0], left))
         elif left and short in ARITHMETIC:
             pending += [(operand, left - 1) for operand in op.operands]
@@ -81,7 +78,7 @@ def flow_from(source: ir.Value) -> Flow:
     size, values, readers, pending = Typed(source).size, {source}, {}, [source]
     while pending:
         for user in users(pending.pop()):
-            name = _short(user.name)
+            name = short_name(user.name)
             is_step = name in ELEMENTWISE | TRANSPARENT or name.startswith("mps.softmax")
             if is_step and Typed(user.result).size == size and len(values) < _MAX_FLOW:
                 pending += [] if user.result in values else [user.result]

@@ -6,11 +6,11 @@ from jaxlib.mlir import ir
 
 from ....dialects.hlo import DotDimensions
 from ....ir import dtypes
+from ....ir.moves import TRANSPARENT
 from ....ir.ops import name_of, producer
 from ....ir.types import type_of
 from ....matching.algebra import is_outer_product
-from ....matching.view import TRANSPARENT, Site, once_per_site
-from .identities import TRANSCENDENTAL
+from ....matching.view import Site, once_per_site
 
 
 def _stablehlo(names: str) -> frozenset[str]:
@@ -22,29 +22,13 @@ _PRODUCTS = _TRANSPARENT | _stablehlo("multiply divide negate")
 _SUMS = _stablehlo("add subtract")
 _DOT = "stablehlo.dot_general"
 _REDUCTIONS = frozenset({_DOT, "stablehlo.reduce"})
-_TO_SOFTMAX = _PRODUCTS | _stablehlo("select slice")
 _TO_CODES = _PRODUCTS | _SUMS
-_EXPONENTIALS = _stablehlo("exponential exp2") | {"mps.softmax"}
 _ROUTERS = _stablehlo("select") | {"mps.gather"}
 _FIELDS = _stablehlo("and concatenate shift_right_logical")
-_TO_SIGMOID = _TO_CODES | _stablehlo("power select")
 _DEPTH = 20
 
 # A value, and the name of the op that defines it.
 Source = tuple[ir.Value, str]
-
-
-def may_mix_by_softmax(site: Site) -> bool:
-    return any(name in _EXPONENTIALS for _, name in _upstream(_reduced(site), _TO_SOFTMAX))
-
-
-def may_be_sigmoid(site: Site) -> bool:
-    """Every spelling ends within a few steps of its transcendental function."""
-    sources = _upstream([(site.op.result, site.op.name)], _TO_SIGMOID)
-    return any(
-        name.removeprefix("stablehlo.").removeprefix("chlo.") in TRANSCENDENTAL
-        for _, name in sources
-    )
 
 
 def may_multiply_codes(site: Site) -> bool:

@@ -1,6 +1,7 @@
 // Backward passes, as JAX has expanded them. Each is multiplied out and compared with its formula.
 
 def FuseAttentionGradient : Fuses<"attention_gradient", "attention_gradient", ["dot_general"]> {
+  let anchor = [Stretch<ExponentialOps, ArithmeticOps, 8>, Stretch<["dot_general"]>];
   let benefit = 3;
   let summary = "The gradients of attention at any of q, k and v";
   let description = [{
@@ -15,10 +16,12 @@ def FuseAttentionGradient : Fuses<"attention_gradient", "attention_gradient", ["
 
 def FuseSoftmaxGradient
     : Fuses<"softmax_gradient", "softmax_gradients", ["add", "subtract", "multiply"]> {
+  let anchor = [SoftmaxArithmetic];
   let summary = "y * (g - sum(y * g)) for a softmax y, and g - y * sum(g) for its logarithm";
 }
 
 def FuseActivationGradient : Fuses<"activation_gradient", "activation_gradients", ["add"]> {
+  let anchor = [Transcendental];
   let benefit = 3;
   let summary = "g times the derivative of SiLU, or of GELU by tanh, erf or erfc";
   let everyOperandFrom = !foreach(op, ["add", "convert", "divide", "multiply", "negate", "reshape",
@@ -38,6 +41,7 @@ def FuseRaggedMatmulGradient
 let benefit = 0 in {
   def FuseCrossEntropyGradient
       : Fuses<"cross_entropy_gradient", "softmax_gradients", ["add", "subtract"]> {
+    let anchor = [SoftmaxArithmetic];
     let summary = "g * (softmax(x) - one_hot(labels)), with the one-hot compared or scattered";
   }
 
@@ -49,6 +53,7 @@ let benefit = 0 in {
 
   def FuseNormScaleGradient
       : Fuses<"norm_scale_gradient", "parameter_gradients", ["reduce", "dot_general"]> {
+    let anchor = [Stretch<["mps.layer_norm", "mps.rms_norm"], FactorOps, 8>, Stretch<ReducingOps>];
     let summary = "The gradient of a norm's scale comes from the kernel that gives its input's";
   }
 

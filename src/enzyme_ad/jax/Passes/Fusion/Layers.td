@@ -9,6 +9,7 @@ defvar Products = ["multiply", "divide", "convert"];
 defvar Sums = ["add", "subtract", "convert"];
 
 def FuseAttention : Fuses<"fused_attention", "attention", Products # ["dot_general", "reduce"]> {
+  let anchor = [SoftmaxWeights, ScaledSum];
   let benefit = 4;
   let summary = "softmax(scale * q k^T + mask) v, in any layout";
   let description = [{
@@ -27,6 +28,7 @@ def FuseAttention : Fuses<"fused_attention", "attention", Products # ["dot_gener
 
 def FuseAttentionInPieces
     : Fuses<"attention_in_pieces", "attention_in_pieces", ["add", "divide", "convert"]> {
+  let anchor = [Stretch<["exponential"], ArithmeticOps # ReducingOps, 10>];
   let benefit = 5;
   let summary = "one softmax over the scores of several buffers of keys";
   let description = [{
@@ -39,6 +41,7 @@ def FuseAttentionInPieces
 }
 
 def FuseSoftmax : Fuses<"softmax", "softmax", Products # ["exponential"]> {
+  let anchor = [SoftmaxWeights];
   let benefit = 2;
   let summary = "exp(x - max(x)) / sum(exp(x - max(x))), or exp of a log softmax";
   let description = [{
@@ -47,14 +50,17 @@ def FuseSoftmax : Fuses<"softmax", "softmax", Products # ["exponential"]> {
 }
 
 def FuseLogSoftmax : Fuses<"log_softmax", "softmax", Sums> {
+  let anchor = [ShiftedLog];
   let summary = "(x - max(x)) - log(sum(exp(x - max(x))))";
 }
 
 def FuseLogsumexp : Fuses<"logsumexp", "softmax", ["add", "convert"]> {
+  let anchor = [ShiftedLog];
   let summary = "log(sum(exp(x - max(x)))) + max(x)";
 }
 
 def FuseLayerNorm : Fuses<"layer_norm", "norms", Products # ["add", "subtract"]> {
+  let anchor = [Statistic, RootOfIt];
   let benefit = 3;
   let summary = "(x - mean(x)) / sqrt(var(x) + eps) * scale + bias";
   let description = [{
@@ -67,11 +73,13 @@ def FuseLayerNorm : Fuses<"layer_norm", "norms", Products # ["add", "subtract"]>
 }
 
 def FuseRmsNorm : Fuses<"rms_norm", "norms", Products # ["dot_general"]> {
+  let anchor = [Statistic, RootOfIt];
   let benefit = 3;
   let summary = "x / sqrt(mean(x * x) + eps) * scale, L2 normalisation included";
 }
 
 def FuseNormGradient : Fuses<"norm_gradient", "norm_gradients", Sums> {
+  let anchor = [Statistic, RootOfIt];
   let benefit = 4;
   let summary = "The gradient of a layer norm or an RMS norm with respect to its input";
   let description = [{
@@ -84,6 +92,7 @@ def FuseNormGradient : Fuses<"norm_gradient", "norm_gradients", Sums> {
 }
 
 def FuseRope : Fuses<"rope", "rope", Sums # ["concatenate", "scatter"]> {
+  let anchor = [Stretch<["concatenate", "reverse", "scatter", "slice"], FactorOps # SumOps, 7>];
   let benefit = 3;
   let summary = "A rotation of pairs of features by position times frequency";
   let description = [{
@@ -102,6 +111,7 @@ def FusePartialRope : Fuses<"partial_rope", "rope", ["concatenate"]> {
 }
 
 def FuseQuantizedMatmul : Fuses<"quantized_matmul", "quantized", Products # ["dot_general"]> {
+  let anchor = [Dequantised, ScaledSum];
   let benefit = 2;
   let summary = "x @ ((codes - zero) * scale), with 4- or 8-bit codes, per channel or grouped";
 }
@@ -125,6 +135,7 @@ def FuseRaggedMatmul : Fuses<"ragged_matmul", "experts", ["dot_general", "conver
 // coefficients. Only the irrational constants in the argument of a tanh, erf or exp may be rounded.
 class FusesActivation<string patternName, list<string> rootOps>
     : Fuses<patternName, "activations", rootOps> {
+  let anchor = [Transcendental];
   let benefit = 2;
 }
 
@@ -151,10 +162,12 @@ def FuseLogaddexp : Fuses<"logaddexp", "activations", ["select"]> {
 // --mps-fusion applies patterns of benefit 0 last, since they match parts or results of others.
 let benefit = 0 in {
   def FuseSigmoid : Fuses<"sigmoid", "activations", ["divide", "logistic", "multiply", "add"]> {
+    let anchor = [Stretch<TranscendentalOps, ArithmeticOps, 8>];
     let summary = "Any spelling of 1 / (1 + exp(-x))";
   }
 
   def FuseCrossEntropy : Fuses<"cross_entropy", "losses", ["add", "subtract", "negate"]> {
+    let anchor = [Stretch<["mps.gather"], ScalingOps # SumOps, 6>];
     let summary = "logsumexp(x) - x[label], or -log_softmax(x)[label]";
   }
 
@@ -163,6 +176,7 @@ let benefit = 0 in {
   }
 
   def FuseAddmm : Fuses<"addmm", "addmm", Sums> {
+    let anchor = [Stretch<["dot_general"], ScalingOps, 8>, Stretch<SumOps>];
     let summary = "A matrix product plus a bias or a residual";
   }
 }

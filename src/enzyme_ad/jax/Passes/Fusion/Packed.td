@@ -2,6 +2,8 @@ def FusePackedWeights
     : PythonPattern<"packed_weights", Fusion, "stablehlo.fusion.packed:packed_weights",
                     ["stablehlo.dot_general", "mps.gather", "mps.gather_matmul",
                      "mps.ragged_matmul"]> {
+  let anchor = [Dequantised,
+                Stretch<["dot_general", "mps.gather", "mps.gather_matmul", "mps.ragged_matmul"]>];
   let benefit = 3;
   let summary = "Weights that a program dequantises for a product or a lookup, in MLX's layout";
   let description = [{

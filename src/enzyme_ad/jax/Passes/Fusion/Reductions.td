@@ -15,6 +15,7 @@ def FusePool : PythonPattern<"pool", Fusion, "stablehlo.fusion.reductions:pool",
 def FuseMeanPool : PythonPattern<"mean_pool", Fusion, "stablehlo.fusion.reductions:mean_pool",
                                  ["stablehlo.divide", "stablehlo.multiply"]> {
   let summary = "A sum pool divided by the size of its window";
+  let anyOperandFrom = ["mps.pool"];
 }
 
 def FuseArgExtreme : PythonPattern<"argmax", Fusion, "stablehlo.fusion.reductions:arg_extreme",
