@@ -16,8 +16,8 @@ from ....analysis.loops import may_have_effects
 from ....dialects.access import SPECS
 from ....ir.constants import CONSTANT_OPS
 from ....ir.ops import LAYER_MARKER, operations
-from .finding import Stack, Wiring
 from .listing import Column, Listing, Part, outer_uses
+from .wiring import Stack, Wiring
 
 
 class _Sources:
@@ -114,7 +114,7 @@ class Folded:
             spans.append((mark("witness", at, [], []), mark("witnessed", at + part.length, [], [])))
         begin = mark("begin", part.starts.min(), inputs, [column[0] for column in new])
         end = mark("end", part.starts.max() + part.length, [c[0] for c in outputs], given)
-        for op in listing.slices:
+        for op in listing.hoisted:
             for front, back in (*spans, (begin, end)):
                 if front.is_before_in_block(op) and op.is_before_in_block(back):
                     op.move_before(front)

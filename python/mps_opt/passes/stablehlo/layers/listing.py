@@ -7,61 +7,79 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxlib.mlir import ir
 
+from ....analysis.loops import may_have_effects
 from ....ir.constants import CONSTANT_OPS
+
+_SLICE = "stablehlo.slice"
 
 
 class Listing:
-    """Values are numbered in order: the block's arguments, slices of those, then all results.
+    """Values are numbered in order: the block's arguments, those of `hoisted` ops, then the rest.
 
     Op i reads `reads[first_read[i]:first_read[i + 1]]`, and gives the values from `first_result[i]`
-    on. Two ops with the same look differ only in what they read. The terminator is the last op.
+    on. Two ops with the same look differ only in what they read, and not in the constants among
+    that. The terminator is the last op.
     """
 
     def __init__(self, block: ir.Block) -> None:
         self.ops: list[ir.Operation] = []
-        # Layers that take their weights from one stacked array each slice it elsewhere.
-        self.slices: list[ir.Operation] = []
+        # These would make layers differ. The first one makes the constants and tables that all
+        # share, and each slices a stacked array of weights elsewhere.
+        self.hoisted: list[ir.Operation] = []
         self.looks: list[int] = []
         known: dict[Hashable, int] = {}
-        read: list[ir.Value] = []
+        inputs: list[ir.Value] = list(block.arguments)
         given: list[ir.Value] = []
+        # Until the inputs are counted, they are numbered downwards.
+        numbers = {value: ~number for number, value in enumerate(inputs)}
+        constants: set[int] = set()
+        reads: list[int] = []
         first_read, first_result = [0], [0]
 
-        # This runs on every op of a large module. Views and iterators would double its time.
+        # This runs on every op of a large module. Views would double its time.
         def visit(op: ir.Operation) -> ir.WalkResult:
-            name, operands, results = op.name, op.operands, op.results
+            name = op.name
             if name == "func.func":
                 return ir.WalkResult.ADVANCE
-            if name == "stablehlo.slice" and type(operands[0].owner) is ir.Block:
-                self.slices.append(op)
-                return skip
-            own = [results[0]] if len(results) == 1 else list(results)
+            results = _listed(op.results)
             if len(op.regions):
                 look, uses = _with_regions(op)
-                read.extend([user.operands[position] for user, position in uses])
+                read = [numbers[user.operands[position]] for user, position in uses]
             else:
-                look = _look(op, name, len(operands), own)
-                read.extend([operands[n] for n in range(len(operands))])
+                read = [numbers[value] for value in op.operands]
+                is_constant = constants.issuperset(read) and not may_have_effects(op)
+                if is_constant or (name == _SLICE and 0 <= ~read[0] < self.argument_count):
+                    self.hoisted.append(op)
+                    for value in results:
+                        numbers[value] = ~len(inputs)
+                        constants.update([~len(inputs)] * is_constant)
+                        inputs.append(value)
+                    return skip
+                look = _look(op, name, len(read), results)
+            if not constants.isdisjoint(read):
+                look = look, *filter(constants.__contains__, read)
             self.ops.append(op)
             self.looks.append(known.setdefault(look, len(known)))
-            given.extend(own)
-            first_read.append(len(read))
+            for value in results:
+                numbers[value] = len(given)
+                given.append(value)
+            reads.extend(read)
+            first_read.append(len(reads))
             first_result.append(len(given))
             return skip
 
-        skip = ir.WalkResult.SKIP
+        skip, self.argument_count = ir.WalkResult.SKIP, len(inputs)
         block.owner.operation.walk(visit, ir.WalkOrder.PRE_ORDER)
-        self.values: list[ir.Value] = [*block.arguments, *(op.result for op in self.slices), *given]
-        self.first_read, self.first_result = (
-            np.array(first_read),
-            np.array(first_result) + len(self.values) - len(given),
-        )
-        self.argument_count, self._read = len(block.arguments), read
+        self.values = inputs + given
+        self.first_read = np.array(first_read)
+        self.first_result = np.array(first_result) + len(inputs)
+        signed = np.array(reads, int)
+        self.reads = np.where(signed < 0, ~signed, signed + len(inputs))
 
     @functools.cached_property
-    def reads(self) -> np.ndarray:
-        numbers = dict(zip(self.values, range(len(self.values)), strict=True))
-        return np.array([numbers[value] for value in self._read], int)
+    def read_counts(self) -> np.ndarray:
+        """How often each value is read."""
+        return np.bincount(self.reads)
 
     @functools.cached_property
     def readers(self) -> np.ndarray:
@@ -143,4 +161,5 @@ def _with_regions(op: ir.OpView) -> tuple[Hashable, list[tuple[ir.OpView, int]]]
 
 def _listed(sequence: Any) -> list[Any]:
     """Indexing is quicker than the bindings' iterators."""
-    return [sequence[n] for n in range(len(sequence))]
+    count = len(sequence)
+    return [sequence[0]] if count == 1 else [sequence[n] for n in range(count)]
