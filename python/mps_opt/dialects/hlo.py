@@ -125,6 +125,10 @@ def full(shape: Sequence[int], value: Scalar, dtype: np.dtype) -> Tensor:
     return constant(np.broadcast_to(np.asarray(value, dtype), tuple(shape)), dtype)
 
 
+_REAL_DTYPES = dtypes.MLX_DTYPES - {dtypes.C64}
+_splats: dict[ir.Attribute, np.generic] = pass_cache()
+
+
 def splat_value(value: ir.Value) -> np.generic | None:
     """The one number in every element of `value`, seen through broadcasts and reshapes."""
     op = value.owner
@@ -135,11 +139,11 @@ def splat_value(value: ir.Value) -> np.generic | None:
         return None
     if name == "stablehlo.constant":
         shape, dtype = type_of(value)
-        if dtypes.kind(dtype) != "complex":  # Reads one element, however many there are.
+        if dtype in _REAL_DTYPES and 0 not in shape:  # Reads one element, however many there are.
             data = op.attributes["value"]
-            is_splat = getattr(data, "is_splat", False) and 0 not in shape
-            if not is_splat or dtype in dtypes.MLX_DTYPES:
-                return dtype.type(data.get_splat_value().value) if is_splat else None
+            if (number := _splats.get(data)) is None and getattr(data, "is_splat", False):
+                number = _splats[data] = dtype.type(data.get_splat_value().value)
+            return number
     array = constant_value(value)
     if array is None or array.size == 0 or (array.size > 1 and any(array.strides)):
         return None

@@ -23,9 +23,10 @@ from ..weights import MOST_GROWTH
 from .candidates import Candidate, erase_replaced
 from .elementwise import ELEMENTWISE
 from .graph import Body, Call
-from .groups import Group, groups_of, ops_that_matter
+from .groups import Group, groups_of
 from .policy import kernel_policy
 from .program import Program, program_of
+from .relevance import ops_that_matter
 from .schedule import effort, schedule
 from .texts import kernel_calls, print_ahead
 

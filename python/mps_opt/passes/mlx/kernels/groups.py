@@ -10,17 +10,13 @@ import math
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
-from jaxlib.mlir import ir
-
 from ....ir.dtypes import F64
-from ....ir.ops import producer, users
 from ....rewrite.driver import Decline
 from ....targets.kernels import KernelSupport
-from ..outline.outline import with_nested
 from .axes import Axes
 from .elementwise import ELEMENTWISE
 from .frames import Frame, answer
-from .graph import FREE, Body, Call, Var
+from .graph import Body, Call, Var
 from .indices import LANES, Point, scope_of
 from .loops import carried_count, is_unrolled
 from .numbers import held
@@ -31,8 +27,7 @@ from .schedule import WEIGHTS
 
 _GATHERS = ("concatenate", "index", "pad", "slice", "take", "take_along_axis")
 # All else that has a rule is MLX's own, outside a loop.
-_FUSED = frozenset({*ELEMENTWISE, *REDUCTIONS, *_GATHERS, "for", "while"})
-_FUSED_OPS, _FREE_OPS = ({f"mlx.{name}" for name in names} for names in (_FUSED, FREE))
+FUSED = frozenset({*ELEMENTWISE, *REDUCTIONS, *_GATHERS, "for", "while"})
 _WEIGHTS = {
     **WEIGHTS,
     **dict.fromkeys(("astype", "contiguous", "view"), 0),
@@ -111,26 +106,6 @@ def groups_of(
     return _merged(former.groups[::-1], support), former.declined
 
 
-def ops_that_matter(ops: list[ir.OpView]) -> list[ir.OpView]:
-    """Those that a group may hold, their readers and the terminator: in a model, one in three."""
-    fused = [op for op in ops if op.name in _FUSED_OPS or len(op.regions)]
-    if 2 * len(fused) > len(ops):
-        return ops
-    before, pending = set(fused), with_nested(fused)
-    for op in pending:
-        for source in map(producer, op.operands):
-            if source is not None and source.name in _FREE_OPS and source not in before:
-                before.add(source)
-                pending.append(source)
-    after, pending = set(fused), list(fused)
-    for op in pending:
-        for user in [user for result in op.results for user in users(result)]:
-            if user not in after:
-                after.add(user)
-                pending += [user] * (user.name in _FREE_OPS)
-    return list(filter({*before, *after, ops[-1]}.__contains__, ops))
-
-
 def _obstacle(loop: Call, support: KernelSupport) -> str | None:
     if loop.has_effects:
         return "a step has an effect, such as a callback"
@@ -200,7 +175,7 @@ class _Former:
         if call.is_free:
             self._leave_out(call, self._first_outside.get(call.results[0], math.inf))
             return
-        if call.name not in _FUSED or not call.is_plain or call in self._kept_out:
+        if call.name not in FUSED or not call.is_plain or call in self._kept_out:
             self._leave_out(call)
             return
         if call.regions and (obstacle := _obstacle(call, self._support)):
@@ -237,9 +212,7 @@ class _Former:
         for x in results:
             lanes = [None if n == WHOLE else group.variables[n] for n in group.lanes_of(x)]
             if group.lanes_of(x) == _own_lanes(x) and not call.regions:
-                answer(
-                    frame.read(x, tuple(group.variables))
-                )  # Where it is stored is of no use yet.
+                _ask_for(frame, call, x, tuple(group.variables))  # No matter where it is stored.
             else:
                 answer(writer.write(0, x, lanes))
         reads = _counted(group, found, 0, group.count(group.lanes))
@@ -352,10 +325,19 @@ class _Former:
         for x, points in wanted.items():
             for point, times in points.items():
                 first = len(group.pool.loops)
-                answer(frame.read(x, point))
+                _ask_for(frame, call, x, point)
                 reads += _counted(group, found, first, _times(group, point, times, lanes)).items()
                 found.clear()
         return reads
+
+
+def _ask_for(frame: Frame, call: Call, x: Var, point: Point) -> None:
+    """Reads all that this element needs. The arithmetic between the reads is of no use yet."""
+    if call.name not in ELEMENTWISE or call.name == "view":
+        answer(frame.read(x, point))
+        return
+    for operand in call.operands:
+        answer(frame.read(*frame.broadcast(operand, point)[1:]))
 
 
 def _times(group: Group, point: Point, times: int, lanes: int) -> int:

@@ -87,7 +87,7 @@ def _derivatives(site: Site, gate: Term, terms: list[Term]) -> Iterator[Derivati
         x, s = algebra.atom(argument), algebra.atom(gate)
         yield Derivative("silu", argument, algebra, s + x * s * (_ONE - s))
     elif name == "tanh":
-        for source in [x for x in inputs_of(gate) if x.dtype in FUSED_DTYPES][:6]:
+        for source in [x for x in inputs_of(gate) if x.dtype in FUSED_DTYPES]:
             algebra = _algebra(site, source, gate)
             x, t, inner = algebra.atom(source), algebra.atom(gate), algebra.expand(argument)
             if is_near(inner, (x + x * x * x * 0.044715) * math.sqrt(2 / math.pi), tolerance):

@@ -1,6 +1,7 @@
 """Elementwise functions of one tensor, written down as steps whatever their spelling."""
 
 import functools
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -23,6 +24,8 @@ _MAX_OPS = 48
 # No spelling of an activation has more steps, more after its last transcendental function, or more
 # values that wait to be read at one time.
 _MAX_STEPS, _MAX_OUTER, _MAX_LIVE = 24, 8, 5
+# Its input is among the nearest few, with at most scales, a sign and a polynomial after it.
+_MAX_INPUTS = 6
 # Far from where two activations meet, or one of them cancels.
 _PROBES = np.array([1.3, -0.7])
 _ORDERINGS = ("LT", "LE", "GT", "GE")
@@ -72,7 +75,7 @@ def inputs_of(term: Term) -> list[Term]:
         return []
     # With split axes, a reshape may have stopped a search that would succeed from elsewhere.
     is_general = all(len(leaves(dim)) <= 1 for dim in term.dims)
-    if not (found := list(_inputs_of(term))) and is_general:
+    if not (found := list(itertools.islice(_inputs_of(term), _MAX_INPUTS))) and is_general:
         _without_inputs[term.value] = None
     return found
 
