@@ -16,7 +16,7 @@ from .analysis.donation import mark_donated
 from .analysis.fixed_arguments import FixedArguments, fix_arguments
 from .artifact import Artifact, HostProgram
 from .dialects.devices import TARGET
-from .dialects.verifier import check_dialects
+from .dialects.verifier import CHECKED_HERE, check_dialects
 from .emitter import Program, emit
 from .emitter.host import name_of_region
 from .errors import UnsupportedError
@@ -26,8 +26,10 @@ from .ir.dumps import dump_module, dump_source
 from .ir.entry import program_name, select_entry
 from .ir.locations import describe
 from .ir.ops import attr, declared_types, entry_function, operations
+from .ir.symbolic import has_symbols
 from .passes.manager import option_names, run_pass
 from .passes.mlx.limits import ALLOCATES, PLANNED
+from .passes.mlx.outline.folded import as_one_call
 from .passes.mlx.weights import recipes_of
 from .passes.stablehlo.jax_mps import read_custom_calls
 from .passes.stablehlo.layers import rewrite_folded
@@ -150,7 +152,8 @@ def load(source: Any, *, entry: str | None = None, allow_unregistered: bool = Tr
         dump_module(copy, "input")
         if not allow_unregistered:
             check_dialects(copy)
-        verify(copy, names=survey.names)
+        if survey.has(*CHECKED_HERE) or has_symbols(copy) or TARGET in copy.operation.attributes:
+            verify(copy)
         if survey.has("stablehlo.custom_call"):
             read_custom_calls(copy)
         read_sharding(copy, survey)
@@ -188,9 +191,12 @@ def run_pipeline(
             steps = [step for step in steps if not step.for_several]
         # The names in an export, and the scopes in a profile, come from each op's own location.
         may_fold = options.optimize and not (options.standalone or options.profile)
+        # IR that is shown has every layer, and an update in place must see all readers.
+        keeps_calls = until == "printable" and not _donating(options)
+        condense = functools.partial(as_one_call, module) if keeps_calls else None
         for folds, group in itertools.groupby(steps, lambda step: step.folds and may_fold):
             run = functools.partial(_run_steps, list(group), module, options, report)
-            if not (folds and rewrite_folded(module, report, run)):
+            if not (folds and rewrite_folded(module, report, run, condense=condense)):
                 run(fold=folds)  # Fusion alone asks less of a layer's edges.
 
 
@@ -214,8 +220,9 @@ def _run_steps(
         given = {name: available[name] for name in option_names(step.flag) & available.keys()}
         # MLIR's own passes may crash on a module that is not valid, but none runs on MLX calls.
         verifies = lowered_target(module) is None
-        if run_pass(step.flag, module, report, verifies=verifies, **(given | dict(step.options))):
-            is_unverified = True
+        given |= step.options
+        if run_pass(step.flag, module, report, verifies=verifies, **given):
+            is_unverified = not verifies
     if is_unverified:
         with working_on(module):
             verify(module, is_input=False)
@@ -290,10 +297,10 @@ def compile_artifact(
         started, module = time.perf_counter(), loaded
         if module is None:
             module = load(source if platforms else buffer, entry=options.entry)
-        # `translate` does this for any other module.
-        if is_polymorphic(module) or lowered_target(module):
+        is_open = is_polymorphic(module)
+        if is_open or lowered_target(module):  # `translate` does this for any other module.
             select_entry(module)
-        if is_polymorphic(module):
+        if is_open:
             return module
         artifact = _artifact(module, translate(module, options, fixed), len(fixed.by_position))
         is_slow = time.perf_counter() - started >= disk_cache.SHORTEST_COMPILE_SECONDS

@@ -1,7 +1,7 @@
 """Verifies a module: MLIR checks the dialects it knows, and the ODS table checks ours."""
 
 import difflib
-from collections.abc import Callable, Collection, Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import partial
 from itertools import takewhile
 
@@ -9,7 +9,7 @@ from jaxlib.mlir import ir
 
 from ..errors import InvalidModuleError
 from ..ir import dtypes, sizes
-from ..ir.context import blaming_the_module
+from ..ir.context import verify_natively
 from ..ir.locations import describe
 from ..ir.ops import SIZED, attr, blocks, operations, size_of, terminator
 from ..ir.symbolic import assumptions_at, has_symbols
@@ -25,6 +25,9 @@ from .transform import verify_transform_op
 CallCheck = Callable[[ir.OpView, Sequence[TensorType], Sequence[TensorType]], None]
 
 _OWN_DIALECTS = ("mps.", "mlx.", "narrow.", SIZED, "transform.")
+_TOP_K = "chlo.top_k"
+# Of the ops that MLIR alone does not verify in full.
+CHECKED_HERE = (*_OWN_DIALECTS, _TOP_K)
 # The bindings cannot hand out every dense attribute.
 _CHECKED_BY_SIGNATURE = frozenset(
     name
@@ -55,23 +58,13 @@ def check_dialects(module: ir.Module) -> None:
 
 
 def verify(
-    module: ir.Module,
-    *,
-    is_input: bool = True,
-    check_call: CallCheck | None = None,
-    names: Collection[str] | None = None,
+    module: ir.Module, *, is_input: bool = True, check_call: CallCheck | None = None
 ) -> None:
-    """Input may hide properties from `_signature`. In other modules, like ops are checked once.
-
-    `names` are those of the module's ops, if the caller knows them.
-    """
-    with blaming_the_module():
-        module.operation.verify()
+    """Input may hide properties from `_signature`. In other modules, like ops are checked once."""
+    verify_natively(module)
     checked: set[Hashable] = set()
     if is_symbolic := has_symbols(module):
         check_symbols(module, everywhere=is_input)
-    if names is not None and not any(x.startswith((*_OWN_DIALECTS, "chlo.top_k")) for x in names):
-        return
     for op in operations(module.operation):
         name = op.name
         if name.startswith(_OWN_DIALECTS):
@@ -92,7 +85,7 @@ def verify(
                 # No rule foresees every attribute value, and the bindings raise on some.
                 message = f"'{name}' op is malformed: {error}"
                 raise InvalidModuleError(message, describe(op.location)) from error
-        elif name == "chlo.top_k" and attr(op, "k") < 0:
+        elif name == _TOP_K and attr(op, "k") < 0:
             # CHLO reads the most negative k as an unknown size, and lets it pass.
             raise InvalidModuleError("'chlo.top_k' op has a negative k", describe(op.location))
         elif len(op.regions) and name != "builtin.module":

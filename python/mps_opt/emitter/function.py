@@ -197,7 +197,8 @@ class FunctionWriter:
     def _calls(self, callee: Callee, calls: Sequence[ir.OpView]) -> None:
         for call in calls:
             self._prepared(call)
-        carried = carried_results(calls) if self.is_compiled and len(calls) > 1 else None
+        is_series = self.scope.is_polished and self.is_compiled and len(calls) > 1
+        carried = carried_results(calls) if is_series else None
         if carried is not None:
             passed = {n: functools.partial(callee.argument, n) for n in callee.operands}
             write_loop(self.scope, callee.name, calls, passed, carried, callee.result_names)

@@ -63,12 +63,19 @@ def new_context() -> ir.Context:
 
 
 def parse(data: bytes, context: ir.Context | None = None) -> ir.Module:
-    """Text or bytecode as a module, by default in a new context. VHLO becomes StableHLO."""
+    """Text or bytecode as a valid module, by default in a new context. VHLO becomes StableHLO."""
     module = ir.Module.parse(data, context or new_context())
     if any(op.operation.name.startswith("vhlo.") for op in module.body.operations):
         version = stablehlo.get_current_version()
         run_native(module, f"vhlo-to-version{{target={version}}},vhlo-legalize-to-stablehlo")
+        verify_natively(module)
     return module
+
+
+def verify_natively(module: ir.Module) -> None:
+    """MLIR's own checks, which its parser makes too."""
+    with blaming_the_module():
+        module.operation.verify()
 
 
 @contextlib.contextmanager

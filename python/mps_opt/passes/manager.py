@@ -44,12 +44,12 @@ def option_names(flag: str) -> set[str]:
 def run_pass(
     flag: str, module: ir.Module, report: Report, *, verifies: bool = True, **options: Any
 ) -> bool:
-    """Runs one pass in place, and verifies what it has changed. Says whether that is left to do."""
+    """Runs one pass in place. Says whether it may have changed anything, and verifies if so."""
     with _running(flag, module, report, options) as changed:
         dumps.dump_module(module, flag)
         if changed and verifies:
             verify(module, is_input=False)
-    return changed and not verifies
+    return changed
 
 
 def run_step(flag: str, module: ir.Module, report: Report, **options: Any) -> None:

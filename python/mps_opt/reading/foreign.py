@@ -7,7 +7,7 @@ from jaxlib.mlir import ir
 
 from ..errors import InvalidModuleError, UnsupportedError
 from ..ir import bindings
-from ..ir.context import blaming_the_module, run_native
+from ..ir.context import blaming_the_module, run_native, verify_natively
 from ..ir.locations import describe
 from ..ir.ops import operations
 from .survey import Survey
@@ -41,6 +41,7 @@ def naturalize(module: ir.Module) -> Survey:
     survey = Survey(module)
     if survey.has("arith.", "mhlo."):
         _convert_ops(module)
+        verify_natively(module)
         survey = Survey(module)
     if labels := {each for each in survey.attributes if _is_label(*each)}:
         for op in operations(module.operation):

@@ -1,7 +1,7 @@
 """What MLX's GPU backends refuse, though its CPU runs it. docs/metal.md has the sources."""
 
 import functools
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
@@ -33,20 +33,13 @@ _LAUNCH_NOTHING = frozenset(
 _SCATTERS = ("mlx.at", "mlx.setitem")
 
 
-def verify(
-    module: ir.Module, *, is_input: bool = True, names: Collection[str] | None = None
-) -> None:
+def verify(module: ir.Module, *, is_input: bool = True) -> None:
     """Verifies the ops, and that the target of a lowered module can run each where it is put."""
     name = attr(module.operation, TARGET, CPU.name)
     if name not in TARGETS:
         message = f"`{TARGET}` must be one of {', '.join(TARGETS)}; got {name}"
         raise InvalidModuleError(message, describe(module.operation.location))
-    verify_ops(
-        module,
-        is_input=is_input,
-        check_call=functools.partial(_check_runs, TARGETS[name]),
-        names=names,
-    )
+    verify_ops(module, is_input=is_input, check_call=functools.partial(_check_runs, TARGETS[name]))
 
 
 def _check_runs(

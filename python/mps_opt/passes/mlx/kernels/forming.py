@@ -1,7 +1,7 @@
 """--mlx-form-kernels: groups of MLX calls become generated kernels, where that pays."""
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Hashable
 from typing import Literal
 
@@ -28,7 +28,7 @@ from .policy import kernel_policy
 from .program import Program, program_of
 from .relevance import ops_that_matter
 from .schedule import effort, schedule
-from .texts import kernel_calls, print_ahead
+from .texts import calls_in, print_ahead
 
 # A GPU stops a kernel that runs for many seconds.
 _MOST_SECONDS_IN_A_ROW = 1.0
@@ -43,11 +43,12 @@ def form_kernels(module: ir.Module, report: Report, *, generate: str) -> bool:
     if target is None or policy == "never":
         return False
     former = _Former(module, target, report, is_forced=policy == "always")
-    bodies = {attr(op, "function") for op in kernel_calls(module)}
+    bodies = {attr(op, "function") for op in calls_in(module, "mlx.kernel")}
+    runs = Counter(attr(op, "function") for op in calls_in(module, "mlx.call"))
     for name, function in functions(module).items():
         for block in blocks(function) if name not in bodies else ():
             former.donated = set(donated_of(function, fewest_bytes=1))
-            former.form(block, function, 1)
+            former.form(block, function, runs[name] or 1)
     if former.has_changed:
         cleanup(module, report)
     return former.has_changed

@@ -2,12 +2,20 @@
 
 from jaxlib.mlir import ir
 
+from ....dialects.access import SPECS
 from ....ir.ops import producer, users
 from ..outline.outline import with_nested
 from .graph import FREE
 from .groups import FUSED
 
 _FUSED_OPS, _FREE_OPS = ({f"mlx.{name}" for name in names} for names in (FUSED, FREE))
+
+
+def may_share_a_kernel(name: str) -> bool:
+    """Whether a generated kernel, or one that `mx.compile` fuses, can hold such an op."""
+    spec = SPECS.get(name)
+    is_fused_by_mlx = spec is not None and (spec.is_elementwise or spec.is_view)
+    return is_fused_by_mlx or name in _FUSED_OPS or name in _FREE_OPS
 
 
 def ops_that_matter(ops: list[ir.OpView]) -> list[ir.OpView]:

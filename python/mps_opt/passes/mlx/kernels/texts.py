@@ -47,7 +47,7 @@ def print_kernels(
     for function in named.values():
         if KERNEL in function.attributes:
             del function.attributes[KERNEL]
-    uses = kernel_calls(module)
+    uses = calls_in(module, "mlx.kernel")
     policy = kernel_policy(module) if uses and not fixed_graph else "never"
     if target is None or policy == "never":
         return False
@@ -66,10 +66,10 @@ def print_kernels(
     return bool(uses)
 
 
-def kernel_calls(module: ir.Module) -> list[ir.OpView]:
+def calls_in(module: ir.Module, name: str) -> list[ir.OpView]:
     if len(module.body.operations) == 1:
         return []  # Each has a function of its own.
-    return [op.opview for op in operations(module.operation) if op.name == "mlx.kernel"]
+    return [op.opview for op in operations(module.operation) if op.name == name]
 
 
 def _record(function: ir.OpView, lanes: Lanes, target: Target, names: Outliner | None) -> Record:

@@ -5,7 +5,7 @@ ended with `mx.contiguous`, which is not fused, and is free for an array that is
 """
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 
 from jaxlib.mlir import ir
 
@@ -13,7 +13,7 @@ from ....dialects import mlx
 from ....dialects.access import SPECS, group_operands
 from ....dialects.array import Array
 from ....dialects.devices import STREAM
-from ....ir.ops import attr, body, name_of, operands, producer, users
+from ....ir.ops import attr, body, name_of, operands, producer, terminator, users
 from ....ir.types import Typed
 from .outline import CONSTANT, definitions
 
@@ -27,12 +27,14 @@ _MAX_KERNEL_DEPTH = 11
 Kernels = dict[ir.Value, set[ir.Value]]
 
 
-def limit_buffers(block: ir.Block) -> bool:
-    """Says whether it has ended a kernel."""
+def limit_buffers(block: ir.Block, named: Mapping[str, ir.OpView]) -> bool:
+    """Says whether it has ended a kernel. `named` are the module's functions."""
     *ops, end = block.operations
     ended: list[ir.Value] = []
     _limit_inputs(ops, ended)
-    _limit_outputs(list(block.operations)[:-1] if ended else ops, end, ended)
+    results = [x for x in dict.fromkeys(end.operands) if not _has_its_own_kernel(x, named)]
+    if len(results) > MAX_KERNEL_OUTPUTS:
+        _limit_outputs(list(block.operations)[:-1] if ended else ops, end, results, ended)
     return bool(ended)
 
 
@@ -108,10 +110,16 @@ def _end_kernel(op: ir.OpView, value: ir.Value, readers: list[ir.OpView]) -> Non
                 reader.operands[index] = barrier
 
 
-def _limit_outputs(ops: list[ir.OpView], end: ir.OpView, ended: list[ir.Value]) -> None:
-    results = dict.fromkeys(end.operands)
-    if len(results) <= MAX_KERNEL_OUTPUTS:
-        return
+def _has_its_own_kernel(value: ir.Value, named: Mapping[str, ir.OpView]) -> bool:
+    if (call := producer(value, "mlx.call")) is None:
+        return False
+    maker = producer(terminator(body(named[attr(call, "function")])).operands[value.result_number])
+    return maker is not None and not _is_fusable(maker)
+
+
+def _limit_outputs(
+    ops: list[ir.OpView], end: ir.OpView, results: list[ir.Value], ended: list[ir.Value]
+) -> None:
     kernels = _widest_kernels(ops, end)
     outputs: Counter[Hashable] = Counter()
     crowded = []

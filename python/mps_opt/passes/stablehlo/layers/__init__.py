@@ -11,7 +11,7 @@ from ....rewrite.report import Report
 from ..inline import inline
 from ..specialize import has_dynamic_shapes
 from . import finding
-from .folding import Folded
+from .folding import Condense, Folded
 from .listing import Listing
 
 # Each may find a stack: an encoder and a decoder, say, and the stages of an optimiser.
@@ -19,7 +19,12 @@ _ATTEMPTS = 5
 
 
 def rewrite_folded(
-    module: ir.Module, report: Report, rewrite: Callable[[], object], *, dialect: str = ""
+    module: ir.Module,
+    report: Report,
+    rewrite: Callable[[], object],
+    *,
+    dialect: str = "",
+    condense: Condense | None = None,
 ) -> bool:
     """Calls `rewrite` on the module with its stacks of layers folded, and unfolds them.
 
@@ -33,7 +38,7 @@ def rewrite_folded(
         return True
     with working_on(module):
         block = body(entry_function(module))
-        is_unfolded = all(each.unfold(block, dialect) for each in reversed(folded))
+        is_unfolded = all(each.unfold(block, dialect, condense) for each in reversed(folded))
         if not is_unfolded:
             _restore(module, original)
         original.erase()

@@ -7,7 +7,7 @@ pattern knows these ops, so whatever it does between them is right for every lay
 
 import bisect
 from collections import Counter
-from collections.abc import Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from typing import NamedTuple
 
 from jaxlib.mlir import ir
@@ -18,6 +18,12 @@ from ....ir.constants import CONSTANT_OPS
 from ....ir.ops import LAYER_MARKER, operations
 from .listing import Column, Listing, Part, outer_uses
 from .wiring import Stack, Wiring
+
+# Takes a layer's ops, what it reads of the layer before, and the marker behind it. Gives what is to
+# be copied for each layer.
+Condense = Callable[[list[ir.OpView], list[ir.Value], ir.OpView], list[ir.OpView]]
+# The copies of fewer layers cost little.
+_FEWEST_CONDENSED = 8
 
 
 class _Sources:
@@ -128,7 +134,7 @@ class Folded:
         order = range(len(part.starts))[:: 1 if first < part.starts[1] else -1]
         self._parts.append(_FoldedPart(order, inputs, new, outputs, given, _Sources(listing, part)))
 
-    def unfold(self, block: ir.Block, dialect: str) -> bool:
+    def unfold(self, block: ir.Block, dialect: str, condense: Condense | None) -> bool:
         """Declines if the folded layer has other ops than the witness has in its real place."""
         ops = list(block.operations)
         places = {
@@ -146,6 +152,10 @@ class Folded:
         for witness, ops in zip(witnesses, own, strict=False):
             if _census(witness[1:-1], dialect) != _census(ops, dialect):
                 return False
+        if condense and self._may_be_condensed():
+            [(begin, *_, end)], [part] = layers, self._parts
+            columns = zip(begin.results, part.parameters, strict=True)
+            own = [condense(own[0], [x for x, c in columns if c[1] not in part.inputs], end)]
         values: dict[int, ir.Value] = {}
         copies: list[dict[ir.Value, ir.Value]] = [{} for _ in self._parts[0].order]
         for part, (begin, *_, end), ops in zip(self._parts, layers, own, strict=True):
@@ -162,6 +172,11 @@ class Folded:
             first.erase()
             last.erase()
         return True
+
+    def _may_be_condensed(self) -> bool:
+        """A backward pass is scheduled as a whole, and a witness means that edges may matter."""
+        part, *others = self._parts
+        return not (others or self._kept) and len(part.order) >= _FEWEST_CONDENSED
 
 
 def _own_ops(stretches: list[list[ir.OpView]]) -> list[list[ir.OpView]] | None:
