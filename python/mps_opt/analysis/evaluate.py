@@ -15,7 +15,7 @@ from ..dialects.hlo import DotDimensions, combiner
 from ..ir import dtypes
 from ..ir.constants import constant_value, read_only
 from ..ir.moves import MOVES
-from ..ir.ops import attr, enum_attr, producer
+from ..ir.ops import attr, enum_attr, listed, producer
 from ..ir.sizes import divides, is_symbolic, larger, smaller
 from ..ir.types import NotAStaticTensorError, Shape, type_of
 from . import fixed_arguments
@@ -144,7 +144,7 @@ def _subgraph(
                 continue
             if op is None or op.name not in RULES or len(ops) == reach:
                 return None
-            ops[current] = op, list(op.operands)
+            ops[current] = op, listed(op.operands)
             pending += ops[current][1]
     return ops
 

@@ -11,7 +11,7 @@ from ..errors import InvalidModuleError
 from ..ir import dtypes, sizes
 from ..ir.context import verify_natively
 from ..ir.locations import describe
-from ..ir.ops import SIZED, attr, blocks, operations, size_of, terminator
+from ..ir.ops import SIZED, attr, blocks, listed, operations, size_of, terminator
 from ..ir.symbolic import assumptions_at, has_symbols
 from ..ir.types import NotAStaticTensorError, TensorType, Typed, type_of
 from .access import SEGMENT_SIZES, SPECS, attributes_of, group_operands, segment_sizes
@@ -93,7 +93,7 @@ def verify(
 
 
 def _signature(op: ir.Operation) -> Hashable:
-    types = [value.type for value in (*op.operands, *op.results)]
+    types = [value.type for value in listed(op.operands) + listed(op.results)]
     return op.name, len(op.operands), len(op.regions), *types, *op.attributes.items()
 
 
@@ -169,16 +169,16 @@ def _check_arity(op: ir.OpView, spec: OpSpec, count: int) -> None:
 
 def _check_attributes(op: ir.OpView, spec: OpSpec) -> None:
     present = op.attributes
-    listed = {present[index].name for index in range(len(present))}
+    others = {present[index].name for index in range(len(present))}
     for declared in spec.attributes:
         name = declared.name
-        if name in listed:
+        if name in others:
             _check_attribute(op, declared)
         else:
             check(name not in present, "has `{}` as a property, which only text may", name)
             check(not declared.required, "needs the attribute `{}`", name)
-        listed.discard(name)
-    for name in sorted(listed):
+        others.discard(name)
+    for name in sorted(others):
         # As in MLIR, a name with a dialect prefix may be attached to any op.
         check(name == SEGMENT_SIZES or "." in name, "has no attribute `{}`", name)
 

@@ -41,8 +41,15 @@ def short_name(name: str) -> str:
     return name.removeprefix("stablehlo.").removeprefix("chlo.")
 
 
+def listed(sequence: Any) -> list[Any]:
+    """`list`, for the bindings' short sequences, whose iterators take twice as long."""
+    if (size := len(sequence)) == 1:
+        return [sequence[0]]
+    return [sequence[0], sequence[1]] if size == 2 else [sequence[n] for n in range(size)]
+
+
 def operands(op: ir.OpView) -> list[ir.Value]:
-    return list(op.operands)
+    return listed(op.operands)
 
 
 def users(value: ir.Value) -> list[ir.OpView]:

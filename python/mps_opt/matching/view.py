@@ -20,7 +20,7 @@ from ..dialects import hlo
 from ..dialects.hlo import DotDimensions, Tensor, splat_value
 from ..ir import dtypes
 from ..ir.moves import TRANSPARENT
-from ..ir.ops import attr, short_name
+from ..ir.ops import attr, operands, short_name
 from ..ir.types import Shape, type_of
 from ..rewrite.driver import Replacement, Viewing, failures_cache, require
 from .axes import Axis, Dim, Layout, arrange, flatten, identify, leaves, new_dims, regroup, without
@@ -113,8 +113,8 @@ class Term:
     def args(self) -> list[Self]:
         """The operands of an elementwise op."""
         if self._args is None:
-            operands = self.op.operands if self.name in ELEMENTWISE else ()
-            self._args = [type(self)(x, self.dims) for x in operands]
+            values = operands(self.op) if self.name in ELEMENTWISE else ()
+            self._args = [type(self)(x, self.dims) for x in values]
         return self._args
 
     def dot_operands(self, binder: object = None) -> tuple[Self, Self, Dim]:
@@ -171,7 +171,7 @@ class Term:
         number = self._splat()
         if self.name != "constant" and self.value not in _not_numbers:
             known = None
-            if _not_numbers.keys().isdisjoint(self.op.operands):
+            if _not_numbers.keys().isdisjoint(operands(self.op)):
                 known = evaluate(self.value, 64, reach=_SCALAR_REACH)
             if known is None:
                 _not_numbers[self.value] = None

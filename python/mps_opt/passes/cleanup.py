@@ -9,7 +9,7 @@ from ..dialects.devices import TARGET
 from ..ir import dtypes
 from ..ir.constants import read_constant
 from ..ir.context import run_native
-from ..ir.ops import blocks, functions, is_unused, walk
+from ..ir.ops import blocks, functions, is_unused, operands, walk
 from ..ir.types import type_of
 from ..rewrite.report import Report
 
@@ -75,4 +75,4 @@ def _identity(op: ir.OpView) -> Hashable:
     name = op.name
     if name == "mlx.array" and dtypes.kind(type_of(op.result).dtype) == "complex":
         return name, op.result.type, read_constant(op).tobytes()
-    return name, *op.operands, *op.attributes.items()
+    return name, *operands(op), *op.attributes.items()

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from jaxlib.mlir import ir
 
 from ..ir.moves import TRANSPARENT
-from ..ir.ops import operations, short_name
+from ..ir.ops import listed, operations, short_name
 from .anchors import Anchor, paths_of
 
 EVERYTHING = -1
@@ -18,7 +18,7 @@ _Key = tuple[str, tuple[ir.Value, ...], tuple[ir.Value, ...]]
 
 
 def _key_of(op: ir.OpView | ir.Operation) -> _Key:
-    return short_name(op.name), tuple(op.results), tuple(op.operands)
+    return short_name(op.name), tuple(listed(op.results)), tuple(listed(op.operands))
 
 
 def _is_wide_float(tensor: ir.Type) -> bool:

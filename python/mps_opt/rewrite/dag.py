@@ -12,7 +12,7 @@ from jaxlib.mlir import ir
 
 from ..dialects import hlo
 from ..dialects.hlo import Tensor
-from ..ir.ops import attr, enum_attr, producer
+from ..ir.ops import attr, enum_attr, operands, producer
 from ..ir.types import type_of
 from .driver import Function, Producers
 
@@ -88,7 +88,7 @@ class Rewriter:
         return None
 
     def _match_op(self, node: Op, op: ir.OpView, bound: Bindings) -> bool:
-        for child, value in zip(node.operands, op.operands, strict=False):
+        for child, value in zip(node.operands, operands(op), strict=False):
             if isinstance(child, Op):
                 source = producer(value, child.name)
                 matches = source is not None and self._match_op(child, source, bound)
@@ -132,10 +132,10 @@ def _orderings(node: Any) -> Iterator[Any]:
     if isinstance(node, Leaf):
         yield node
         return
-    for operands in itertools.product(*map(_orderings, node.operands)):
-        yield node._replace(operands=operands)
+    for children in itertools.product(*map(_orderings, node.operands)):
+        yield node._replace(operands=children)
         if node.commutative:
-            yield node._replace(operands=operands[::-1])
+            yield node._replace(operands=children[::-1])
 
 
 def _may_match(source: Op, producers: Producers) -> bool:

@@ -11,7 +11,7 @@ from jaxlib.mlir import ir
 
 from ..dialects.access import SPECS
 from ..ir.bindings import rewrite
-from ..ir.ops import is_unused, name_of
+from ..ir.ops import is_unused, name_of, operands
 from ..ir.sizes import SymbolicSizeError
 from ..ir.types import NotAStaticTensorError, Typed, pass_cache, type_of
 from .agenda import EVERYTHING, Agenda
@@ -175,7 +175,7 @@ def _visit(
     worth = agenda.bits_of_op(op) if agenda and screened.bits else EVERYTHING
     if not worth & screened.bits:
         return True
-    candidates = screened[tuple([name_of(x.owner) for x in op.operands])]
+    candidates = screened[tuple([name_of(x.owner) for x in operands(op)])]
     if not candidates or report.is_at_limit():
         return True
     views: dict[Any, Any] = {}

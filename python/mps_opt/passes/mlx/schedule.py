@@ -18,7 +18,7 @@ from ...dialects import mlx
 from ...dialects.access import SPECS
 from ...dialects.array import Array
 from ...ir import dtypes
-from ...ir.ops import body, functions, is_public, operands, producer, terminator, walk
+from ...ir.ops import body, functions, is_public, listed, operands, producer, terminator, walk
 from ...ir.symbolic import symbols_in
 from ...ir.types import type_of
 from ...rewrite.report import Report
@@ -78,7 +78,7 @@ def _schedule(function: ir.OpView, target: Target) -> bool:
 def _inputs(op: ir.OpView) -> Iterable[ir.Value]:
     if len(op.regions):
         return [x for each in (op, *walk(op)) for x in each.operands]
-    return op.operands  # type: ignore[no-any-return]
+    return operands(op)
 
 
 def _ends_in_several_products(block: ir.Block) -> bool:
@@ -118,7 +118,7 @@ class _Step:
         self._links: dict[ir.Value, _Links] = defaultdict(_Links)
         links_of = self._links.__getitem__
         self._calls = [
-            _Call(op, op.name, [*map(links_of, _inputs(op))], [*map(links_of, op.results)])
+            _Call(op, op.name, [*map(links_of, _inputs(op))], [*map(links_of, listed(op.results))])
             for op in list(self._block.operations)[:-1]
         ]
         self._link()

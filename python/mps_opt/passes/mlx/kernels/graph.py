@@ -12,7 +12,7 @@ from jaxlib.mlir import ir
 from ....dialects.access import SPECS, attributes_of
 from ....dialects.devices import STREAM
 from ....ir import dtypes
-from ....ir.ops import blocks, producer
+from ....ir.ops import blocks, listed, operands, producer
 from ....ir.types import type_of
 
 # A larger constant is an input of the kernel.
@@ -43,9 +43,9 @@ class Call:
     def __init__(self, op: ir.OpView, body: Body, position: int) -> None:
         self.op, self.position = op, position
         self.name: str = op.name.removeprefix("mlx.")
-        self.operands = list(map(body.var, op.operands))
+        self.operands = list(map(body.var, operands(op)))
         self.regions = [Body(block, body) for block in blocks(op)] if len(op.regions) else []
-        self.results = [Var(value, body, self, n) for n, value in enumerate(op.results)]
+        self.results = [Var(value, body, self, n) for n, value in enumerate(listed(op.results))]
         # Its operands, and what its regions read from outside.
         self.reads = self.operands
         if self.regions:

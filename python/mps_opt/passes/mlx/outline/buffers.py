@@ -42,13 +42,13 @@ def _limit_inputs(ops: list[ir.OpView], ended: list[ir.Value]) -> Kernels:
     """Grows each kernel from its last op, as MLX does, until it would read too many arrays."""
     kernels: Kernels = {}
     for op in reversed(ops):
-        spec = SPECS[op.name]
-        if op.name == "mlx.for":
+        spec = SPECS[name := op.name]
+        if name == "mlx.for":
             _limit_steps(op, ended)
-        is_fused = spec.is_elementwise or op.name == "mlx.broadcast_to"
+        is_fused = spec.is_elementwise or name == "mlx.broadcast_to"
         if not (is_fused or (spec.is_view and _may_be_moved(op))):
             continue
-        result, read = op.result, {x for x in op.operands if not _is_literal(x)}
+        result, read = op.result, {x for x in operands(op) if not _is_literal(x)}
         kernel = _shared_kernel(result, kernels)
         if kernel is not None and len(kernel | read) - is_fused > MAX_KERNEL_INPUTS:
             _end_kernel(op, result, users(result))

@@ -1,5 +1,6 @@
 """Rewrites a layer that a function repeats only once."""
 
+import enum
 from collections.abc import Callable
 
 from jaxlib.mlir import ir
@@ -18,6 +19,12 @@ from .listing import Listing
 _ATTEMPTS = 5
 
 
+class Outcome(enum.Enum):
+    WHOLE = "nothing was folded"
+    UNFOLDED = "layers were rewritten once, and copied"
+    PUT_BACK = "the module is still to be rewritten"
+
+
 def rewrite_folded(
     module: ir.Module,
     report: Report,
@@ -25,24 +32,25 @@ def rewrite_folded(
     *,
     dialect: str = "",
     condense: Condense | None = None,
-) -> bool:
+) -> Outcome:
     """Calls `rewrite` on the module with its stacks of layers folded, and unfolds them.
 
     A folded layer must come out with the ops that a real one has, or at least those of `dialect`.
-    If not, something would have crossed its edges: the module is put back, and the answer is False.
+    If not, something would have crossed its edges: the module is put back as it was.
+    `condense` may replace a layer's ops before they are copied.
     """
     with working_on(module):
         original, folded = _fold(module, report) if _may_fold(module, report) else (None, [])
     rewrite()
     if original is None:
-        return True
+        return Outcome.WHOLE
     with working_on(module):
         block = body(entry_function(module))
         is_unfolded = all(each.unfold(block, dialect, condense) for each in reversed(folded))
         if not is_unfolded:
             _restore(module, original)
         original.erase()
-    return is_unfolded
+    return Outcome.UNFOLDED if is_unfolded else Outcome.PUT_BACK
 
 
 def _may_fold(module: ir.Module, report: Report) -> bool:

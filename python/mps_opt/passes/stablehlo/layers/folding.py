@@ -15,7 +15,7 @@ from jaxlib.mlir import ir
 from ....analysis.loops import may_have_effects
 from ....dialects.access import SPECS
 from ....ir.constants import CONSTANT_OPS
-from ....ir.ops import LAYER_MARKER, operations
+from ....ir.ops import LAYER_MARKER, listed, operations
 from .listing import Column, Listing, Part, outer_uses
 from .wiring import Stack, Wiring
 
@@ -223,7 +223,7 @@ def _copy_out(
     values.update(zip(part.inputs, begin.operands, strict=True))
     parameters, outputs = list(begin.results), list(end.operands)
     plan = [
-        (op, [user.operands[n] for user, n in outer_uses(op)], list(op.results), locations)
+        (op, [user.operands[n] for user, n in outer_uses(op)], listed(op.results), locations)
         for op, locations in zip(ops, part.sources.of(ops), strict=True)
     ]
     # The copies of a backward pass come before layer 0.
@@ -234,9 +234,9 @@ def _copy_out(
         for op, reads, results, locations in plan if layer else ():
             clone = op.clone(place)
             for (user, position), value in zip(outer_uses(clone), reads, strict=True):
-                if value in copy:
-                    user.operands[position] = copy[value]
-            copy.update(zip(results, clone.results, strict=True))
+                if (own := copy.get(value)) is not None:
+                    user.operands[position] = own
+            copy.update(zip(results, listed(clone.results), strict=True))
             if locations:
                 clone.location = locations[layer]
         for column, value in zip(part.outputs, outputs, strict=True):

@@ -2,15 +2,17 @@
 
 import functools
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from jaxlib.mlir import ir
 
 from ....analysis.loops import may_have_effects
 from ....ir.constants import CONSTANT_OPS
+from ....ir.ops import listed
 
 _SLICE = "stablehlo.slice"
+_KEEP_THE_TYPE = {f"stablehlo.{name}" for name in ("add", "divide", "multiply", "subtract")}
 
 
 class Listing:
@@ -32,6 +34,7 @@ class Listing:
         given: list[ir.Value] = []
         # Until the inputs are counted, they are numbered downwards.
         numbers = {value: ~number for number, value in enumerate(inputs)}
+        number_of = numbers.__getitem__
         constants: set[int] = set()
         reads: list[int] = []
         first_read, first_result = [0], [0]
@@ -41,12 +44,12 @@ class Listing:
             name = op.name
             if name == "func.func":
                 return ir.WalkResult.ADVANCE
-            results = _listed(op.results)
+            results = listed(op.results)
             if len(op.regions):
                 look, uses = _with_regions(op)
                 read = [numbers[user.operands[position]] for user, position in uses]
             else:
-                read = [numbers[value] for value in op.operands]
+                read = [*map(number_of, listed(op.operands))]
                 is_constant = constants.issuperset(read) and not may_have_effects(op)
                 if is_constant or (name == _SLICE and 0 <= ~read[0] < self.argument_count):
                     self.hoisted.append(op)
@@ -124,10 +127,10 @@ def outer_uses(op: ir.OpView) -> list[tuple[ir.OpView, int]]:
 
 
 def _look(op: ir.Operation, name: str, operands: int, results: list[ir.Value]) -> Hashable:
-    types = results[0].type if len(results) == 1 else tuple(y.type for y in results)
     attributes = op.attributes
-    if not len(attributes):
-        return name, types, operands
+    if name in _KEEP_THE_TYPE and not len(attributes):
+        return name
+    types = results[0].type if len(results) == 1 else tuple([y.type for y in results])
     if name not in CONSTANT_OPS:
         return name, types, operands, *attributes.items()
     if isinstance(results[0].type.element_type, ir.ComplexType):
@@ -141,13 +144,13 @@ def _with_regions(op: ir.OpView) -> tuple[Hashable, list[tuple[ir.OpView, int]]]
     reads: list[tuple[ir.OpView, int, ir.Value]] = []
 
     def visit(each: ir.Operation) -> ir.WalkResult:
-        operands, results = _listed(each.operands), _listed(each.results)
+        operands, results = listed(each.operands), listed(each.results)
         look.append(_look(each, each.name, len(operands), results))
         reads.extend([(each, position, value) for position, value in enumerate(operands)])
         own.extend(results)
-        for region in _listed(each.regions):
+        for region in listed(each.regions):
             for block in region.blocks:
-                own.extend(arguments := _listed(block.arguments))
+                own.extend(arguments := listed(block.arguments))
                 look.append((len(block.operations), *[value.type for value in arguments]))
             look.append(None)
         return ir.WalkResult.ADVANCE
@@ -157,9 +160,3 @@ def _with_regions(op: ir.OpView) -> tuple[Hashable, list[tuple[ir.OpView, int]]]
     wiring = [numbers.get(value) for _, _, value in reads]
     uses = [read[:2] for read, number in zip(reads, wiring, strict=True) if number is None]
     return (*look, *wiring), uses
-
-
-def _listed(sequence: Any) -> list[Any]:
-    """Indexing is quicker than the bindings' iterators."""
-    count = len(sequence)
-    return [sequence[0]] if count == 1 else [sequence[n] for n in range(count)]
