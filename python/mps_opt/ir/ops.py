@@ -95,6 +95,10 @@ def operations(root: ir.OpView) -> list[ir.Operation]:
     return found[:-1]
 
 
+def holds(root: ir.OpView, name: str) -> bool:
+    return any(op.name == name for op in operations(root))
+
+
 def splice(block: ir.Block, arguments: list[ir.Value], before: ir.OpView) -> list[ir.Value]:
     """Moves the ops of `block` in front of `before`, and returns what its terminator yields."""
     for argument, value in zip(block.arguments, arguments, strict=True):

@@ -1,12 +1,11 @@
 """Decides which patterns each op is worth in a sweep."""
 
-from collections.abc import Iterable
 
 from jaxlib.mlir import ir
 
 from ..ir.moves import TRANSPARENT
 from ..ir.ops import listed, operations, short_name
-from .anchors import Anchor, paths_of
+from .anchors import Anchor, Paths
 
 EVERYTHING = -1
 # How many ops downstream a rewrite may let another apply.
@@ -26,19 +25,20 @@ def _is_wide_float(tensor: ir.Type) -> bool:
     return isinstance(element, ir.FloatType) and element.width > 8
 
 
+def bits_of_pattern(paths: Paths, anchor: Anchor) -> int:
+    return paths.field(anchor) << 1 or 1
+
+
 class Agenda:
     """A pattern is tried below its anchor. An op is tried again near a change or after a near miss.
 
     The bits of an op share one with those of each pattern that it is worth.
     """
 
-    def __init__(self, anchors: Iterable[Anchor]) -> None:
-        self._paths = paths_of(frozenset(anchors))
+    def __init__(self, paths: Paths) -> None:
+        self._paths = paths
         self._planned: dict[_Key, int] = {}
         self._declined: set[_Key] = set()
-
-    def bits_of_pattern(self, anchor: Anchor) -> int:
-        return self._paths.field(anchor) << 1 or 1
 
     def bits_of_op(self, op: ir.OpView) -> int:
         """An op that has changed during the sweep is worth any pattern."""

@@ -1,7 +1,7 @@
 """Follows rare ops downstream, so that a pattern is tried only near the one that it needs."""
 
-import functools
 from collections import defaultdict
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from ..ir.moves import TRANSPARENT
@@ -25,7 +25,7 @@ class Paths:
     Each stretch has a field of bits. Its first op sets the highest, and each step shifts it down.
     """
 
-    def __init__(self, anchors: frozenset[Anchor]) -> None:
+    def __init__(self, anchors: Iterable[Anchor]) -> None:
         self._fields: dict[Anchor, int] = {}
         # By an op's name: the bits that a step may reach, and each bit that the op sets, with the
         # field that it must read for that, if any.
@@ -57,6 +57,3 @@ class Paths:
             if not before or read & before:
                 bits |= bit
         return bits
-
-
-paths_of = functools.lru_cache(16)(Paths)

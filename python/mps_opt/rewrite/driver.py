@@ -14,8 +14,8 @@ from ..ir.bindings import rewrite
 from ..ir.ops import is_unused, name_of, operands
 from ..ir.sizes import SymbolicSizeError
 from ..ir.types import NotAStaticTensorError, Typed, pass_cache, type_of
-from .agenda import EVERYTHING, Agenda
-from .anchors import Anchor
+from .agenda import EVERYTHING, Agenda, bits_of_pattern
+from .anchors import Anchor, Paths
 from .near_misses import NearMisses
 from .report import Remark, Report
 
@@ -100,20 +100,11 @@ def apply_patterns(
     sweeps: int = _MAX_SWEEPS,
 ) -> bool:
     """Rewrites until nothing applies, by default last op first, and says whether anything did."""
-    ordered = sorted(patterns, key=lambda pattern: -pattern.benefit)
-    anchors = {pattern.anchor for pattern in ordered if pattern.anchor}
-    # Patterns without anchors are about as quick to try as to plan for.
-    agenda = Agenda(anchors) if anchors else None
-    by_root: dict[str, list[_Candidate]] = defaultdict(list)
-    by_root.update({name: [] for name in _MPS_OPS})
-    for pattern in ordered:
-        bits = agenda.bits_of_pattern(pattern.anchor) if agenda else EVERYTHING
-        for root in pattern.roots:
-            by_root[root].append((bits, pattern))
+    table, paths = _table(tuple(patterns))
+    agenda = paths and Agenda(paths)
     pattern_set, misses = rewrite.RewritePatternSet(), NearMisses()
-    for root, candidates in by_root.items():
-        screened = _Screened(candidates, root)
-        pattern_set.add(root, functools.partial(_visit, screened, agenda, report, misses))
+    for screened in table:
+        pattern_set.add(screened.root, functools.partial(_visit, screened, agenda, report, misses))
     frozen = pattern_set.freeze()
     _forget_failures()
     before, earlier = report.hits.total(), len(report.remarks)
@@ -145,7 +136,7 @@ _Candidate = tuple[int, Pattern]
 
 
 class _Screened(dict[Producers, list[_Candidate]]):
-    """What is left of a root's patterns, by its producers. `functools.cache` is slow to make."""
+    """What is left of a root's patterns, by its producers."""
 
     def __init__(self, candidates: list[_Candidate], root: str) -> None:
         self.candidates, self.root = candidates, root
@@ -158,6 +149,19 @@ class _Screened(dict[Producers, list[_Candidate]]):
             if function := p.narrow(self.root, producers) if p.narrow else p.function:
                 found.append((bits, p if function is p.function else p._replace(function=function)))
         return found
+
+
+@functools.lru_cache(32)
+def _table(patterns: tuple[Pattern, ...]) -> tuple[list[_Screened], Paths | None]:
+    """The patterns of each root. Without anchors, they are as quick to try as to plan for."""
+    anchors = [pattern.anchor for pattern in patterns if pattern.anchor]
+    paths = Paths(anchors) if anchors else None
+    by_root: dict[str, list[_Candidate]] = defaultdict(list, {name: [] for name in _MPS_OPS})
+    for pattern in sorted(patterns, key=lambda pattern: -pattern.benefit):
+        bits = bits_of_pattern(paths, pattern.anchor) if paths else EVERYTHING
+        for root in pattern.roots:
+            by_root[root].append((bits, pattern))
+    return [_Screened(candidates, root) for root, candidates in by_root.items()], paths
 
 
 def _visit(

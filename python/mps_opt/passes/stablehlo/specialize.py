@@ -68,7 +68,7 @@ def resolve_inner_shapes(module: ir.Module) -> ir.Module:
 def takes_dynamic_shapes(function: ir.OpView) -> bool:
     signature = function.attributes["function_type"].value
     # Printing a model's signature takes a fraction of the time of asking for each type.
-    inputs = signature.inputs if re.search(r"[?*]", str(signature)) else ()
+    inputs = signature.inputs if "?" in (text := str(signature)) or "*" in text else ()
     return any(isinstance(each, ir.ShapedType) and not each.has_static_shape for each in inputs)
 
 

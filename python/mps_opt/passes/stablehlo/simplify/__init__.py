@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from jaxlib.mlir import ir
 
 from ....ir.context import run_native
-from ....ir.ops import body
+from ....ir.ops import body, holds
+from ....ir.types import pass_cache
 from ....rewrite.driver import Pattern, Replacement, apply_patterns
 from ....rewrite.report import Report
 from ...cleanup import cleanup
@@ -15,6 +16,8 @@ from ..inline import inline
 
 # Programs settle in a handful. Stopping early leaves a correct module.
 _MAX_SWEEPS = 64
+_LOOP = "stablehlo.while"
+_tried: dict[tuple[str, ir.Block], None] = pass_cache()
 
 
 def canonicalize(module: ir.Module, report: Report) -> None:
@@ -34,23 +37,25 @@ def settle(module: ir.Module, patterns: Sequence[Pattern], report: Report) -> No
     """Inlines, then applies patterns and merges equal ops in turn, as each enables the other."""
     inline(module, report)
     # MLIR revisits a loop after each rewrite in its body, and the patterns of loops read it all.
-    of_loops = [pattern for pattern in patterns if "stablehlo.while" in pattern.roots]
-    others = [pattern for pattern in patterns if pattern not in of_loops]
+    of_loops = [pattern for pattern in patterns if _LOOP in pattern.roots]
+    others = [pattern for pattern in patterns if _LOOP not in pattern.roots]
     sweep = functools.partial(apply_patterns, module, report=report, top_down=True, sweeps=1)
     for _ in range(_MAX_SWEEPS):
         run_native(module, "cse")
-        rewrote = sweep(others) | sweep(map(_once_per_loop, of_loops))
+        rewrote = sweep(others)
+        if of_loops and holds(module.operation, _LOOP):
+            _tried.clear()
+            rewrote |= sweep(map(_once_per_loop, of_loops))
         if not rewrote and not cleanup(module, report):
             return
 
 
+@functools.cache
 def _once_per_loop(pattern: Pattern) -> Pattern:
-    seen: set[ir.Block] = set()
-
     def function(loop: ir.OpView) -> Replacement:
-        if body(loop) in seen:
+        if (key := (pattern.name, body(loop))) in _tried:
             return None
-        seen.add(body(loop))
+        _tried[key] = None
         return pattern.function(loop)
 
     return pattern._replace(function=function, narrow=None)
