@@ -21,7 +21,7 @@ from .emitter import Program, emit
 from .emitter.host import name_of_region
 from .errors import UnsupportedError
 from .ir.collectives import process_count
-from .ir.context import constraints_of, verify_natively, working_on
+from .ir.context import constraints_of, run_native, verify_natively, working_on
 from .ir.dumps import dump_module, dump_source
 from .ir.entry import program_name, select_entry
 from .ir.locations import describe
@@ -141,13 +141,18 @@ PIPELINE: dict[Stage, list[Step]] = {
 }
 
 
-def load(source: Any, *, entry: str | None = None, allow_unregistered: bool = True) -> ir.Module:
+def load(
+    source: Any, *, entry: str | None = None, allow_unregistered: bool = True, merge: bool = False
+) -> ir.Module:
     """A verified private copy of `source`. With `entry`, only that function and its callees.
 
-    Ops of unknown dialects pass by default, so that the lowering can name them all.
+    Ops of unknown dialects pass by default, so that the lowering can name them all. `merge` makes
+    equal ops one, which halves the time of all that follows.
     """
     copy = read_module(source)
     with working_on(copy):
+        if merge and not settings.dump_directory():
+            run_native(copy, "cse")
         survey = naturalize(copy)
         dump_module(copy, "input")
         if not allow_unregistered:
@@ -309,7 +314,8 @@ def compile_artifact(
             return cached
         started, module = time.perf_counter(), loaded
         if module is None:
-            module = load(source if platforms else buffer, entry=options.entry)
+            merges = options.optimize and not settings.optimization_disabled()
+            module = load(source if platforms else buffer, entry=options.entry, merge=merges)
         is_open = is_polymorphic(module)
         if is_open or lowered_target(module):  # `translate` does this for any other module.
             select_entry(module)

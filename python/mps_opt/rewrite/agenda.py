@@ -1,6 +1,5 @@
 """Decides which patterns each op is worth in a sweep."""
 
-
 from jaxlib.mlir import ir
 
 from ..ir.moves import TRANSPARENT

@@ -207,24 +207,33 @@ class _Former:
         if not results:
             raise Decline("nothing reads it")
         group = _loop_group(call, results) if call.regions else _plain_group(call)
-        frame, found = self._recording(group, call)
-        writer = Writer(frame)
-        for x in results:
-            lanes = [None if n == WHOLE else group.variables[n] for n in group.lanes_of(x)]
-            if group.lanes_of(x) == _own_lanes(x) and not call.regions:
-                _ask_for(frame, call, x, tuple(group.variables))  # No matter where it is stored.
-            else:
-                answer(writer.write(0, x, lanes))
-        reads = _counted(group, found, 0, group.count(group.lanes))
-        if len(reads) + len(results) > self._support.most_buffers:
+        if call.name in ELEMENTWISE:
+            wanted = {results[0]: {tuple(group.variables): group.count(group.lanes)}}
+            reads = self._reads(group, call, wanted, group.lanes)
+        else:
+            reads = self._reads_of_a_root(group, call, results)
+        if len(dict(reads)) + len(results) > self._support.most_buffers:
             raise Decline("it has too many arrays")
         points = max(results[0].size * _length(call), self._support.workers)
         rates = self._support.rates
         group.allowance = _SPARE_OPERATIONS * points + rates.launch_seconds * rates.flops_per_second
         group.code, group.work = _weight(call), _work(call)
         group.needed_at = min(map(self._needed_at, results))
-        self._add_inputs(group, reads.items())
+        self._add_inputs(group, reads)
         self.groups.append(group)
+
+    def _reads_of_a_root(
+        self, group: Group, call: Call, results: list[Var]
+    ) -> list[tuple[Var, Reads]]:
+        frame, found = self._recording(group, call)
+        writer = Writer(frame)
+        for x in results:
+            lanes = [None if n == WHOLE else group.variables[n] for n in group.lanes_of(x)]
+            if group.lanes_of(x) == _own_lanes(x) and not call.regions:
+                answer(frame.read(x, tuple(group.variables)))  # No matter where it is stored.
+            else:
+                answer(writer.write(0, x, lanes))
+        return list(_counted(group, found, 0, group.count(group.lanes)).items())
 
     def _recording(self, group: Group, call: Call) -> tuple[Frame, list[tuple[Var, Point]]]:
         """A frame that computes only `call` and free calls, and the list of what else it reads."""
@@ -390,6 +399,8 @@ def _group(root: Call, extents: tuple[int, ...], places: dict[Var, list[int]]) -
 
 def _output(group: Group, x: Var) -> Output | None:
     """How to store `x`, if the group reads each of its elements at one point of its own."""
+    if x.shape == group.extents and next(iter(group.inputs.get(x, ())), ()) == (*group.variables,):
+        return Output(x.shape, tuple(_own_lanes(x)))
     for point in group.inputs.get(x, ()):
         offset = group.pool.ravel(point, x.shape)
         terms, stride = sorted(offset.terms.items(), key=lambda term: term[1]), 1

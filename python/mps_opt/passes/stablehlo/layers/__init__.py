@@ -10,7 +10,7 @@ from ....ir.context import run_native, working_on
 from ....ir.ops import attributes, body, entry_function, functions, is_public
 from ....rewrite.report import Report
 from ..inline import inline
-from ..specialize import has_dynamic_shapes
+from ..specialize import takes_dynamic_shapes
 from . import finding
 from .folding import Condense, Folded
 from .listing import Listing
@@ -36,11 +36,12 @@ def rewrite_folded(
     """Calls `rewrite` on the module with its stacks of layers folded, and unfolds them.
 
     A folded layer must come out with the ops that a real one has, or at least those of `dialect`.
-    If not, something would have crossed its edges: the module is put back as it was.
+    If not, something would have crossed its edges: the layers are put back as they were.
     `condense` may replace a layer's ops before they are copied.
     """
     with working_on(module):
-        original, folded = _fold(module, report) if _may_fold(module, report) else (None, [])
+        folded = _fold(module, report) if _may_fold(module, report) else []
+        original = module.operation.clone(ip=False) if folded else None
     rewrite()
     if original is None:
         return Outcome.WHOLE
@@ -49,6 +50,8 @@ def rewrite_folded(
         is_unfolded = all(each.unfold(block, dialect, condense) for each in reversed(folded))
         if not is_unfolded:
             _restore(module, original)
+            for each in reversed(folded):
+                each.put_back(body(entry_function(module)))
         original.erase()
     return Outcome.UNFOLDED if is_unfolded else Outcome.PUT_BACK
 
@@ -58,16 +61,18 @@ def _may_fold(module: ir.Module, report: Report) -> bool:
     if report.explain or report.observers or report.rewrite_limit is not None:
         return False
     public = [function for function in functions(module).values() if is_public(function)]
-    is_one_block = [len(function.regions[0].blocks) for function in public] == [1]
-    return is_one_block and not settings.dump_directory() and not has_dynamic_shapes(module)
+    if [len(function.regions[0].blocks) for function in public] != [1] or settings.dump_directory():
+        return False
+    # Layers know arguments by position, and the lowering takes tuples apart.
+    has_tuples = "tuple<" in str(public[0].attributes["function_type"])
+    return not has_tuples and not takes_dynamic_shapes(public[0])
 
 
-def _fold(module: ir.Module, report: Report) -> tuple[ir.OpView | None, list[Folded]]:
-    """Also gives a copy of the module from before its first stack was folded."""
+def _fold(module: ir.Module, report: Report) -> list[Folded]:
     folded: list[Folded] = []
     # Tables and constants that each layer makes anew are half of a module's ops.
     run_native(module, "cse")
-    original, block = None, body(entry_function(module))
+    block = body(entry_function(module))
     for attempt in range(_ATTEMPTS):
         if attempt == 1:
             # It is quicker once most layers are gone, and shows what calls have hidden.
@@ -75,11 +80,10 @@ def _fold(module: ir.Module, report: Report) -> tuple[ir.OpView | None, list[Fol
         # With a stack gone, only another of some size is worth the search.
         is_long = len(block.operations) > finding.FEWEST_SAVED_OPS + sum(f.size for f in folded)
         if is_long and (stack := finding.find_stack(listing := Listing(block))):
-            original = original or module.operation.clone(ip=False)
             folded.append(Folded(listing, stack, str(attempt)))
         elif attempt or len(functions(module)) == 1:
             break
-    return original, folded
+    return folded
 
 
 def _restore(module: ir.Module, original: ir.OpView) -> None:

@@ -19,6 +19,7 @@ from ....ir.ops import LAYER_MARKER, listed, operations
 from .listing import Column, Listing, Part, outer_uses
 from .wiring import Stack, Wiring
 
+Stretches = list[list[ir.OpView]]
 # Takes a layer's ops, what it reads of the layer before, and the marker behind it. Gives what is to
 # be copied for each layer.
 Condense = Callable[[list[ir.OpView], list[ir.Value], ir.OpView], list[ir.OpView]]
@@ -56,7 +57,8 @@ class _FoldedPart(NamedTuple):
 
     # The layers in the order of the program.
     order: range
-    # What the marker in front reads and gives, and what the one behind reads and gives.
+    # What the marker in front reads and gives, and what the one behind reads and gives. The
+    # function's arguments are always there, and so need no reader.
     inputs: list[int]
     parameters: list[Column]
     outputs: list[Column]
@@ -110,7 +112,8 @@ class Folded:
 
         values, first = listing.values, part.starts[0]
         new = [c for c in dict.fromkeys(wiring.parameters.values()) if c not in parameters]
-        inputs = sorted({value for column in new for value in column} - inside)
+        outer = {value for column in new for value in column} - inside
+        inputs = sorted(value for value in outer if value >= listing.argument_count)
         outputs = list(map(tuple, part.results(listing)[:, wiring.outputs].T.tolist()))
         given = [value for column in outputs for value in column if value in needed]
 
@@ -136,17 +139,7 @@ class Folded:
 
     def unfold(self, block: ir.Block, dialect: str, condense: Condense | None) -> bool:
         """Declines if the folded layer has other ops than the witness has in its real place."""
-        ops = list(block.operations)
-        places = {
-            op.attributes["key"].value: at for at, op in enumerate(ops) if op.name == LAYER_MARKER
-        }
-
-        def stretches(first: str, last: str) -> list[list[ir.OpView]]:
-            names = [f"{self._name} {index}" for index in range(len(self._parts))]
-            return [ops[places[f"{n} {first}"] : places[f"{n} {last}"] + 1] for n in names]
-
-        layers = stretches("begin", "end")
-        witnesses = stretches("witness", "witnessed") if self._kept else []
+        layers, witnesses = self._stretches(block)
         if (own := _own_ops(layers)) is None:
             return False
         for witness, ops in zip(witnesses, own, strict=False):
@@ -154,12 +147,37 @@ class Folded:
                 return False
         if condense and self._may_be_condensed():
             [(begin, *_, end)], [part] = layers, self._parts
+            outputs = {value for column in part.outputs for value in column}
             columns = zip(begin.results, part.parameters, strict=True)
-            own = [condense(own[0], [x for x, c in columns if c[1] not in part.inputs], end)]
-        values: dict[int, ir.Value] = {}
+            own = [condense(own[0], [x for x, column in columns if column[1] in outputs], end)]
+        self._copy_out(block, layers, witnesses, own)
+        return True
+
+    def put_back(self, block: ir.Block) -> None:
+        """Unfolds a layer that nothing has rewritten."""
+        layers, witnesses = self._stretches(block)
+        self._copy_out(block, layers, witnesses, [ops[1:-1] for ops in layers])
+
+    def _stretches(self, block: ir.Block) -> tuple[Stretches, Stretches]:
+        """The ops of each part, and those of its witness, with the markers around them."""
+        ops = list(block.operations)
+        places = {
+            op.attributes["key"].value: at for at, op in enumerate(ops) if op.name == LAYER_MARKER
+        }
+
+        def between(first: str, last: str) -> Stretches:
+            names = [f"{self._name} {index}" for index in range(len(self._parts))]
+            return [ops[places[f"{n} {first}"] : places[f"{n} {last}"] + 1] for n in names]
+
+        return between("begin", "end"), between("witness", "witnessed") if self._kept else []
+
+    def _copy_out(
+        self, block: ir.Block, layers: Stretches, witnesses: Stretches, own: Stretches
+    ) -> None:
+        values: dict[int, ir.Value] = dict(enumerate(block.arguments))
         copies: list[dict[ir.Value, ir.Value]] = [{} for _ in self._parts[0].order]
         for part, (begin, *_, end), ops in zip(self._parts, layers, own, strict=True):
-            _copy_out(part, begin, ops, end, values, copies)
+            _copy_part(part, begin, ops, end, values, copies)
         # A later part may have read an earlier one's marker.
         for part, (begin, *_, end) in zip(self._parts[::-1], layers[::-1], strict=True):
             for result, number in zip(end.results, part.given, strict=True):
@@ -171,7 +189,6 @@ class Folded:
         for first, *_, last in witnesses:
             first.erase()
             last.erase()
-        return True
 
     def _may_be_condensed(self) -> bool:
         """A backward pass is scheduled as a whole, and a witness means that edges may matter."""
@@ -179,7 +196,7 @@ class Folded:
         return not (others or self._kept) and len(part.order) >= _FEWEST_CONDENSED
 
 
-def _own_ops(stretches: list[list[ir.OpView]]) -> list[list[ir.OpView]] | None:
+def _own_ops(stretches: Stretches) -> Stretches | None:
     """The ops of each part that every layer needs a copy of. Those that all share move in front.
 
     None if a pass has moved a reader of their values out from between the markers.
@@ -211,7 +228,7 @@ def _census(ops: list[ir.OpView], dialect: str) -> Counter[Hashable]:
     )
 
 
-def _copy_out(
+def _copy_part(
     part: _FoldedPart,
     begin: ir.OpView,
     ops: list[ir.OpView],
