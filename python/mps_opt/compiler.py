@@ -29,7 +29,7 @@ from .ir.ops import attr, declared_types, entry_function, operations
 from .ir.symbolic import has_symbols
 from .passes.manager import option_names, run_pass
 from .passes.mlx.limits import ALLOCATES, PLANNED
-from .passes.mlx.outline.folded import as_one_call
+from .passes.mlx.outline.folded import as_calls
 from .passes.mlx.weights import recipes_of
 from .passes.stablehlo.jax_mps import read_custom_calls
 from .passes.stablehlo.layers import Outcome, rewrite_folded
@@ -196,9 +196,9 @@ def run_pipeline(
             steps = [step for step in steps if not step.for_several]
         # The names in an export, and the scopes in a profile, come from each op's own location.
         may_fold = options.optimize and not (options.standalone or options.profile)
-        # IR that is shown has every layer, and an update in place must see all readers.
-        keeps_calls = until == "printable" and not _donating(options)
-        condense = functools.partial(as_one_call, module) if keeps_calls else None
+        calling = functools.partial(as_calls, module, is_donating=_donating(options))
+        # IR that is shown or stored has every layer.
+        condense = calling if until == "printable" else None
         outcome = Outcome.WHOLE
         for folds, group in itertools.groupby(steps, lambda step: step.folds and may_fold):
             run = functools.partial(_run_steps, list(group), module, options, report)

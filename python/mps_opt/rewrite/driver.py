@@ -101,7 +101,7 @@ def apply_patterns(
 ) -> bool:
     """Rewrites until nothing applies, by default last op first, and says whether anything did."""
     table, paths = _table(tuple(patterns))
-    agenda = paths and Agenda(paths)
+    agenda = Agenda(paths) if paths else None
     pattern_set, misses = rewrite.RewritePatternSet(), NearMisses()
     for screened in table:
         pattern_set.add(screened.root, functools.partial(_visit, screened, agenda, report, misses))

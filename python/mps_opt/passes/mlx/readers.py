@@ -11,7 +11,7 @@ from ...rewrite.report import Report
 from ...targets.selection import lowered_target
 from .outline.outline import with_nested
 
-_UPDATES = ("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
+UPDATES = ("mlx.at", "mlx.put_along_axis", "mlx.setitem", "mlx.slice_update")
 
 
 def wait_for_readers(module: ir.Module, report: Report) -> bool:
@@ -20,7 +20,7 @@ def wait_for_readers(module: ir.Module, report: Report) -> bool:
     if not caches:
         return False
     ops = list(body(function).operations)
-    if not any(op.name in _UPDATES for op in ops):
+    if not any(op.name in UPDATES for op in ops):
         return False
     inputs = [{x for inner in with_nested([op]) for x in inner.operands} for op in ops]
     last_use = {x: at for at, used in enumerate(inputs) for x in used}
@@ -32,7 +32,7 @@ def wait_for_readers(module: ir.Module, report: Report) -> bool:
         own = buffers.get(op.operands[0]) if len(op.operands) else None
         if own is not None and op.name in SPECS and SPECS[op.name].is_view:
             buffers[op.result] = own
-        elif own is not None and op.name in _UPDATES and Array(op.result).size == Array(own).size:
+        elif own is not None and op.name in UPDATES and Array(op.result).size == Array(own).size:
             busy = {x: read for x, read in computed.items() if last_use.get(x, -1) >= at}
             if any(own in read for read in busy.values()):
                 with ir.InsertionPoint(op), op.location:

@@ -1,40 +1,89 @@
 """Makes a folded layer a function, so that the later passes and the emitter see it only once."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from jaxlib.mlir import ir
 
+from ....dialects import mlx
 from ....dialects.access import SPECS
-from ....ir.ops import entry_function, name_of, users
+from ....dialects.array import Array
+from ....dialects.devices import STREAM
+from ....ir.ops import entry_function, users
+from ...stablehlo.layers.folding import Layer
 from ..kernels.relevance import may_share_a_kernel
-from .outline import Outliner, erase_unused_constants
+from ..readers import UPDATES
+from .outline import Outliner, erase_unused_constants, escaping
 
 
-def as_one_call(
-    module: ir.Module, ops: list[ir.OpView], carried: Sequence[ir.Value], end: ir.OpView
-) -> list[ir.OpView]:
-    """A call in place of a layer's ops, or else those ops, if a kernel could cross its edges.
-
-    `carried` is what it reads of the layer before. `end` takes its outputs, and gives those of all
-    layers to the rest of the program.
-    """
-    makers = [x.owner for x in end.operands]
-    is_plain = all(op.name in SPECS and SPECS[op.name].pure and not len(op.regions) for op in ops)
-    is_own = bool(makers) and all(maker in ops for maker in makers)
-    may_go_on = any(may_share_a_kernel(name_of(maker)) for maker in makers)
-    edges = [*carried, *(end.results if may_go_on else ())]
-    if not (is_plain and is_own and all(map(_is_needed_whole, edges))):
-        return ops
-    caller = entry_function(module)
-    Outliner(module).extract(caller, "layer", ops)
+def as_calls(
+    module: ir.Module, parts: Sequence[Layer], *, is_donating: bool
+) -> list[list[ir.OpView]]:
+    """A call for each part of a layer. Or the parts' ops, if calls would slow the program."""
+    # An update in place must see all readers of its array.
+    kept_in_sight = UPDATES if is_donating else ()
+    if not all(_stands_apart(part, kept_in_sight) for part in parts):
+        return [part.ops for part in parts]
+    caller, outliner, calls = entry_function(module), Outliner(module), []
+    for part in parts:
+        for value in _fused_onwards(part.end):
+            _end_the_kernel(value)
+        outliner.extract(caller, "layer", part.ops)
+        calls.append([part.end.operands[0].owner])
     erase_unused_constants(caller)
-    return [end.operands[0].owner]
+    return calls
+
+
+def _stands_apart(part: Layer, kept_in_sight: Sequence[str]) -> bool:
+    """Whether it is plain calls, and no kernel could lie across its edges."""
+    ops, carried, end = part
+    if not all(_is_plain(op) and op.name not in kept_in_sight for op in ops):
+        return False
+    handed_on, own = list(end.operands), set(ops)
+    if not handed_on or not all(x.owner in own for x in handed_on):
+        return False
+    return (
+        all(map(_is_needed_whole, carried))
+        and all(_is_stored_anyway(x, own) for x in escaping(ops) if x not in handed_on)
+        and len(_fused_onwards(end)) <= 1  # The residual that leaves the stack may cost a launch.
+    )
+
+
+def _fused_onwards(end: ir.OpView) -> list[ir.Value]:
+    """The layers' outputs whose last op may share a kernel with what reads them."""
+    types = {x.type for x in end.operands if may_share_a_kernel(x.owner.name)}
+    return [y for y in end.results if y.type in types and not _is_needed_whole(y)]
+
+
+def _end_the_kernel(value: ir.Value) -> None:
+    """The buffers of a kernel are counted in one function at a time."""
+    with ir.InsertionPoint.after(value.owner), value.location:
+        stored = mlx.contiguous(Array(value)).value
+    value.replace_all_uses_except(stored, stored.owner.operation)
+
+
+def _is_plain(op: ir.OpView) -> bool:
+    is_pure = op.name in SPECS and SPECS[op.name].pure
+    return is_pure and not len(op.regions) and STREAM not in op.attributes
 
 
 def _is_needed_whole(value: ir.Value) -> bool:
     """Whether its first reader, such as a norm or a product, has a kernel of its own."""
-    readers = [user.operation for user in users(value)]
-    if any(reader.block != value.owner.operation.block for reader in readers):
+    readers = [op.operation for op in _readers(value)]
+    if any(op.block != value.owner.operation.block for op in readers):
         return False
     first = [op for op in readers if not any(other.is_before_in_block(op) for other in readers)]
     return not any(may_share_a_kernel(op.name) for op in first)
+
+
+def _is_stored_anyway(value: ir.Value, forward: set[ir.OpView]) -> bool:
+    """A kernel would read through a view, and might compute anew what only it reads."""
+    if SPECS[value.owner.name].is_view:
+        return not any(may_share_a_kernel(op.name) for op in _readers(value))
+    return not may_share_a_kernel(value.owner.name) or not forward.isdisjoint(_readers(value))
+
+
+def _readers(value: ir.Value) -> Iterator[ir.OpView]:
+    """Those of its views too, in their place."""
+    for op in users(value):
+        is_view = op.name in SPECS and SPECS[op.name].is_view
+        yield from _readers(op.result) if is_view else [op]

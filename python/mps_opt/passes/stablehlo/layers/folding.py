@@ -20,11 +20,21 @@ from .listing import Column, Listing, Part, outer_uses
 from .wiring import Stack, Wiring
 
 Stretches = list[list[ir.OpView]]
-# Takes a layer's ops, what it reads of the layer before, and the marker behind it. Gives what is to
-# be copied for each layer.
-Condense = Callable[[list[ir.OpView], list[ir.Value], ir.OpView], list[ir.OpView]]
 # The copies of fewer layers cost little.
 _FEWEST_CONDENSED = 8
+
+
+class Layer(NamedTuple):
+    """A part of the folded layer. `end` takes its outputs, and gives those of all layers."""
+
+    ops: list[ir.OpView]
+    # What it reads of the layer before.
+    carried: list[ir.Value]
+    end: ir.OpView
+
+
+# Gives what is to be copied for each part.
+Condense = Callable[[list[Layer]], Stretches]
 
 
 class _Sources:
@@ -145,11 +155,9 @@ class Folded:
         for witness, ops in zip(witnesses, own, strict=False):
             if _census(witness[1:-1], dialect) != _census(ops, dialect):
                 return False
-        if condense and self._may_be_condensed():
-            [(begin, *_, end)], [part] = layers, self._parts
-            outputs = {value for column in part.outputs for value in column}
-            columns = zip(begin.results, part.parameters, strict=True)
-            own = [condense(own[0], [x for x, column in columns if column[1] in outputs], end)]
+        # A witness means that the edges may matter.
+        if condense and not self._kept and len(self._parts[0].order) >= _FEWEST_CONDENSED:
+            own = condense(list(map(_layer, self._parts, layers, own)))
         self._copy_out(block, layers, witnesses, own)
         return True
 
@@ -190,10 +198,11 @@ class Folded:
             first.erase()
             last.erase()
 
-    def _may_be_condensed(self) -> bool:
-        """A backward pass is scheduled as a whole, and a witness means that edges may matter."""
-        part, *others = self._parts
-        return not (others or self._kept) and len(part.order) >= _FEWEST_CONDENSED
+
+def _layer(part: _FoldedPart, stretch: list[ir.OpView], own: list[ir.OpView]) -> Layer:
+    outputs = {value for column in part.outputs for value in column}
+    columns = zip(stretch[0].results, part.parameters, strict=True)
+    return Layer(own, [x for x, column in columns if column[1] in outputs], stretch[-1])
 
 
 def _own_ops(stretches: Stretches) -> Stretches | None:
