@@ -21,7 +21,7 @@ from .emitter import Program, emit
 from .emitter.host import name_of_region
 from .errors import UnsupportedError
 from .ir.collectives import process_count
-from .ir.context import constraints_of, run_native, verify_natively, working_on
+from .ir.context import constraints_of, run_native, working_on
 from .ir.dumps import dump_module, dump_source
 from .ir.entry import program_name, select_entry
 from .ir.locations import describe
@@ -32,7 +32,7 @@ from .passes.mlx.limits import ALLOCATES, PLANNED
 from .passes.mlx.outline.folded import as_calls
 from .passes.mlx.weights import recipes_of
 from .passes.stablehlo.jax_mps import read_custom_calls
-from .passes.stablehlo.layers import Outcome, rewrite_folded
+from .passes.stablehlo.layers import rewrite_folded
 from .passes.stablehlo.specialize import has_dynamic_shapes, is_polymorphic, resolve_inner_shapes
 from .progress import showing_progress
 from .reading.foreign import naturalize
@@ -199,14 +199,10 @@ def run_pipeline(
         calling = functools.partial(as_calls, module, is_donating=_donating(options))
         # IR that is shown or stored has every layer.
         condense = calling if until == "printable" else None
-        outcome = Outcome.WHOLE
         for folds, group in itertools.groupby(steps, lambda step: step.folds and may_fold):
             run = functools.partial(_run_steps, list(group), module, options, report)
-            if folds:
-                outcome = rewrite_folded(module, report, run, condense=condense)
-            if not folds or outcome is Outcome.PUT_BACK:
-                # Fusion alone asks less of a layer's edges.
-                run(fold=folds, has_copies=outcome is Outcome.UNFOLDED)
+            if not (folds and rewrite_folded(module, report, run, condense=condense)):
+                run(fold=folds)  # Fusion alone asks less of a layer's edges.
 
 
 @contextlib.contextmanager
@@ -221,13 +217,7 @@ def _collecting_rarely() -> Iterator[None]:
 
 
 def _run_steps(
-    steps: list[Step],
-    module: ir.Module,
-    options: Options,
-    report: Report,
-    *,
-    fold: bool = False,
-    has_copies: bool = False,
+    steps: list[Step], module: ir.Module, options: Options, report: Report, *, fold: bool = False
 ) -> None:
     available = options._asdict() | {"fold": fold}
     is_unverified = False
@@ -238,10 +228,7 @@ def _run_steps(
         given |= step.options
         if run_pass(step.flag, module, report, verifies=verifies, **given):
             is_unverified = not verifies
-    if is_unverified and has_copies:
-        # A layer's types were checked while it was folded, and builders check those of new ops.
-        verify_natively(module)
-    elif is_unverified:
+    if is_unverified:
         with working_on(module):
             verify(module, is_input=False)
 

@@ -33,7 +33,7 @@ _CHECKED_BY_SIGNATURE = frozenset(
     name
     for name, spec in SPECS.items()
     if spec.pure and spec.rule and all(each.kind != "dense" for each in spec.attributes)
-)
+) | {"mlx.call"}
 _ATTRIBUTE_CLASSES = {
     "bool": ir.BoolAttr,
     "int": ir.IntegerAttr,

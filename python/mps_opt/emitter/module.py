@@ -154,7 +154,9 @@ class ModuleWriter:
         decorator = "@mx.compile"
         if is_compiled and self.model in parameters[:1]:
             decorator, self.shared.helpers[COMPILED] = "@_compiled", None
-        header = [decorator] * is_compiled + lines_of(f"def {name}({', '.join(parameters)}):")
+        signature = f"def {name}({', '.join(parameters)}):"
+        header = [decorator] * is_compiled
+        header += lines_of(signature) if self.shared.is_standalone else [signature]
         self.definitions.append("\n".join([*header, *(lines or [f"{INDENT}pass"])]))
 
     def source(self, docstring: str = "", before: Sequence[str] = ()) -> str:

@@ -14,18 +14,17 @@ MAX_REGION_DEPTH = 100
 MAX_CALL_DEPTH = 1000
 MAX_INLINED_OPS = 1_000_000
 
-_STRING = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"')
-_STRING_OR_COMMENT = re.compile(_STRING.pattern + rb"|//[^\n]*+")
-_NOT_BRACKETS = bytes(set(range(256)) - set(b"([{<>}])\n"))
+_HIDES_BRACKETS = re.compile(rb'"(?:[^"\\\n]++|\\.)*+"|//[^\n]*+')
+_IRRELEVANT = bytes(set(range(256)) - set(b'([{<>}])"\n'))
 _STEP = np.zeros(256, np.int8)
 _STEP[list(b"([{<")], _STEP[list(b")]}>")] = 1, -1
 
 
 def check_brackets(text: bytes, name: str) -> None:
     text = text.replace(b"->", b"  ").replace(b">=", b"  ")
-    # A pattern that starts with one character is searched ten times as fast.
-    hiding = _STRING_OR_COMMENT if b"//" in text else _STRING
-    kept = hiding.sub(b"", text).translate(None, _NOT_BRACKETS)
+    if b"\\" not in text and b"//" not in text:  # It spares the search most of the text.
+        text = text.translate(None, _IRRELEVANT)
+    kept = _HIDES_BRACKETS.sub(b"", text).translate(None, _IRRELEVANT)
     too_deep = np.cumsum(_STEP[np.frombuffer(kept, np.uint8)], dtype=np.int32) > MAX_BRACKET_DEPTH
     if too_deep.any():
         line = kept.count(b"\n", 0, int(too_deep.argmax())) + 1

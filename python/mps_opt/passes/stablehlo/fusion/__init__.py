@@ -10,7 +10,7 @@ from ....rewrite.driver import Pattern, apply_patterns
 from ....rewrite.report import Report
 from ...patterns import patterns_in
 from ..full_precision import note_full_precision
-from ..layers import Outcome, rewrite_folded
+from ..layers import rewrite_folded
 from ..simplify import canonicalize
 from ..symbolic import name_sizes_if_possible
 from .notes import kernel_notes
@@ -21,7 +21,7 @@ _LOOP = "stablehlo.while"
 def fuse(module: ir.Module, report: Report, *, tidy: bool, second_stage: bool, fold: bool) -> None:
     patterns = [p for p in patterns_in("fusion") if second_stage or p.benefit > 0]
     rewrite = functools.partial(fuse_with, module, patterns, report, tidy=tidy)
-    if not fold or rewrite_folded(module, report, rewrite, dialect="mps.") is Outcome.PUT_BACK:
+    if not (fold and rewrite_folded(module, report, rewrite, dialect="mps.")):
         rewrite()
 
 

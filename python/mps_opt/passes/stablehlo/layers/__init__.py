@@ -1,6 +1,5 @@
 """Rewrites a layer that a function repeats only once."""
 
-import enum
 from collections.abc import Callable
 
 from jaxlib.mlir import ir
@@ -19,12 +18,6 @@ from .listing import Listing
 _ATTEMPTS = 5
 
 
-class Outcome(enum.Enum):
-    WHOLE = "nothing was folded"
-    UNFOLDED = "layers were rewritten once, and copied"
-    PUT_BACK = "the module is still to be rewritten"
-
-
 def rewrite_folded(
     module: ir.Module,
     report: Report,
@@ -32,19 +25,19 @@ def rewrite_folded(
     *,
     dialect: str = "",
     condense: Condense | None = None,
-) -> Outcome:
+) -> bool:
     """Calls `rewrite` on the module with its stacks of layers folded, and unfolds them.
 
     A folded layer must come out with the ops that a real one has, or at least those of `dialect`.
-    If not, something would have crossed its edges: the layers are put back as they were.
-    `condense` may replace a layer's ops before they are copied.
+    If not, something would have crossed its edges: the layers are put back as they were, and the
+    answer is False. `condense` may replace a layer's ops before they are copied.
     """
     with working_on(module):
         folded = _fold(module, report) if _may_fold(module, report) else []
         original = module.operation.clone(ip=False) if folded else None
     rewrite()
     if original is None:
-        return Outcome.WHOLE
+        return True
     with working_on(module):
         block = body(entry_function(module))
         is_unfolded = all(each.unfold(block, dialect, condense) for each in reversed(folded))
@@ -53,7 +46,7 @@ def rewrite_folded(
             for each in reversed(folded):
                 each.put_back(body(entry_function(module)))
         original.erase()
-    return Outcome.UNFOLDED if is_unfolded else Outcome.PUT_BACK
+    return is_unfolded
 
 
 def _may_fold(module: ir.Module, report: Report) -> bool:
