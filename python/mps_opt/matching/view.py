@@ -40,7 +40,7 @@ ELEMENTWISE = frozenset(
 
 
 # Of how many ops a scalar may be made. The simplifier has folded nearly all of them.
-_SCALAR_REACH = 8
+_SCALAR_REACH = 4
 _UNKNOWN: Any = object()
 _not_numbers: dict[ir.Value, None] = failures_cache()
 

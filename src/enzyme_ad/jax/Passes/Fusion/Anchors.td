@@ -9,7 +9,7 @@ defvar ReducingOps = ["dot_general", "reduce"];
 defvar ArithmeticOps =
     ScalingOps # SumOps # ["fma", "power", "select", "square", "mps.softmax_gradient"];
 defvar ExponentialOps = ["exp2", "exponential", "mps.softmax"];
-defvar TranscendentalOps = ["erf", "erfc", "exp2", "exponential", "logistic", "tanh", "mps.sigmoid"];
+defvar GateOps = ["erf", "erfc", "exp2", "exponential", "logistic", "tanh"];
 
 def SoftmaxWeights : Stretch<ExponentialOps, FactorOps # ["select", "slice"], 16>;
 def SoftmaxArithmetic : Stretch<ExponentialOps, ArithmeticOps, 4>;
@@ -18,7 +18,4 @@ def ScaledSum : Stretch<ReducingOps, FactorOps, 8>;
 def ShiftedLog : Stretch<["log"], ScalingOps # SumOps, 6>;
 def Statistic : Stretch<ReducingOps, ScalingOps # SumOps # ["maximum", "select"], 12>;
 def RootOfIt : Stretch<["power", "rsqrt", "sqrt"], FactorOps # SumOps, 12>;
-def Transcendental
-    : Stretch<TranscendentalOps,
-              ArithmeticOps # ["abs", "compare", "log", "log_plus_one", "maximum", "minimum",
-                               "rsqrt", "sqrt", "mps.relu"], 20>;
+def Gate : Stretch<GateOps # ["mps.sigmoid"], ArithmeticOps, 16>;

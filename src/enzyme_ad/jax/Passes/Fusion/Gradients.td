@@ -21,7 +21,7 @@ def FuseSoftmaxGradient
 }
 
 def FuseActivationGradient : Fuses<"activation_gradient", "activation_gradients", ["add"]> {
-  let anchor = [Transcendental];
+  let anchor = [Gate];
   let benefit = 3;
   let summary = "g times the derivative of SiLU, or of GELU by tanh, erf or erfc";
   let everyOperandFrom = !foreach(op, ["add", "convert", "divide", "multiply", "negate", "reshape",

@@ -135,11 +135,11 @@ def FuseRaggedMatmul : Fuses<"ragged_matmul", "experts", ["dot_general", "conver
 // coefficients. Only the irrational constants in the argument of a tanh, erf or exp may be rounded.
 class FusesActivation<string patternName, list<string> rootOps>
     : Fuses<patternName, "activations", rootOps> {
-  let anchor = [Transcendental];
   let benefit = 2;
 }
 
 def FuseGelu : FusesActivation<"gelu", Products # ["add", "subtract"]> {
+  let anchor = [Gate];
   let summary = "Any spelling of GELU, by tanh, erf, erfc or a polynomial";
   let description = [{
     Declines a spelling that is accurate in the negative tail, if a logarithm, a root or a quotient
@@ -148,10 +148,12 @@ def FuseGelu : FusesActivation<"gelu", Products # ["add", "subtract"]> {
 }
 
 def FuseSilu : FusesActivation<"silu", Products> {
+  let anchor = [Gate];
   let summary = "Any spelling of x * sigmoid(x)";
 }
 
 def FuseSoftplus : FusesActivation<"softplus", ["select", "add", "convert"]> {
+  let anchor = [Gate, Stretch<["log", "log_plus_one"], ArithmeticOps, 8>];
   let summary = "Any spelling of log(1 + exp(x)) that does not overflow";
 }
 
@@ -162,7 +164,7 @@ def FuseLogaddexp : Fuses<"logaddexp", "activations", ["select"]> {
 // --mps-fusion applies patterns of benefit 0 last, since they match parts or results of others.
 let benefit = 0 in {
   def FuseSigmoid : Fuses<"sigmoid", "activations", ["divide", "logistic", "multiply", "add"]> {
-    let anchor = [Stretch<TranscendentalOps, ArithmeticOps, 8>];
+    let anchor = [Stretch<GateOps, ArithmeticOps, 5>];
     let summary = "Any spelling of 1 / (1 + exp(-x))";
   }
 
