@@ -9,10 +9,11 @@ from jaxlib.mlir import ir
 from ..errors import InvalidModuleError
 from . import dtypes
 from .locations import describe
-from .types import Shape, TensorType, element_type, to_mlir, type_of
+from .types import Shape, TensorType, element_type, pass_cache, to_mlir, type_of
 
 CONSTANT_OPS = frozenset({"stablehlo.constant", "chlo.constant", "mlx.array"})
 _HAS_BUFFER = dtypes.MLX_DTYPES - {dtypes.BF16, dtypes.C64}
+_splats: dict[ir.Attribute, np.ndarray] = pass_cache()
 
 
 def dense_attribute(array: np.ndarray) -> ir.Attribute:
@@ -35,12 +36,19 @@ def read_constant(op: ir.OpView) -> np.ndarray:
     else:
         attribute = op.attributes["value"]
         if dtype in _HAS_BUFFER and isinstance(attribute, ir.DenseElementsAttr):
-            flat = np.asarray(memoryview(attribute))
             if attribute.is_splat:
-                flat = np.array(flat[(0,) * flat.ndim], dtype)
+                return _splat(attribute, shape, dtype)
+            flat = np.asarray(memoryview(attribute))
         else:
             flat = _parse(op, str(attribute), dtype)
     return read_only(flat.reshape(shape if flat.size > 1 else ()), shape)
+
+
+def _splat(attribute: ir.DenseElementsAttr, shape: Shape, dtype: np.dtype) -> np.ndarray:
+    if (known := _splats.get(attribute)) is None:
+        data = np.asarray(memoryview(attribute))
+        known = _splats[attribute] = read_only(np.array(data[(0,) * data.ndim], dtype), shape)
+    return known
 
 
 def read_only(array: np.ndarray, shape: Shape) -> np.ndarray:

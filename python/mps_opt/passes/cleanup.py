@@ -29,12 +29,13 @@ def cleanup(module: ir.Module, report: Report) -> bool:
     return changed
 
 
+def clean_function(function: ir.OpView) -> bool:
+    """Of a lowered module, or else only its mps ops."""
+    return sum(_clean_block(block, [{}]) for block in blocks(function)) > 0
+
+
 def _clean_own_ops(module: ir.Module) -> bool:
-    changed = False
-    for function in functions(module).values():
-        for block in blocks(function):
-            changed |= _clean_block(block, [{}])
-    return changed
+    return sum(map(clean_function, functions(module).values())) > 0
 
 
 def _clean_block(block: ir.Block, visible: Scopes) -> bool:

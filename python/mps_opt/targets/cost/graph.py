@@ -107,7 +107,7 @@ class Call:
 
     def elementwise(self, *inputs: Lazy, dtype: np.dtype | None = None) -> Lazy:
         shape = inputs[0].shape
-        if any(x.shape != shape for x in inputs):
+        if any(x.shape not in (shape, ()) for x in inputs):
             shape = np.broadcast_shapes(*(x.shape for x in inputs))
         # Each kernel gets a broadcast of its own, so that a shared one stops no fusion.
         wide = [

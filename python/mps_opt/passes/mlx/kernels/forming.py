@@ -17,7 +17,7 @@ from ....rewrite.report import Remark, Report
 from ....targets.cost import Cost, cost_of_body
 from ....targets.records import Target
 from ....targets.selection import lowered_target
-from ...cleanup import cleanup
+from ...cleanup import clean_function
 from ..outline.outline import Outliner
 from ..weights import MOST_GROWTH
 from .candidates import Candidate, erase_replaced
@@ -45,12 +45,13 @@ def form_kernels(module: ir.Module, report: Report, *, generate: str) -> bool:
     former = _Former(module, target, report, is_forced=policy == "always")
     bodies = {attr(op, "function") for op in calls_in(module, "mlx.kernel")}
     runs = Counter(attr(op, "function") for op in calls_in(module, "mlx.call"))
-    for name, function in functions(module).items():
-        for block in blocks(function) if name not in bodies else ():
+    callers = {name: each for name, each in functions(module).items() if name not in bodies}
+    for name, function in callers.items():
+        for block in blocks(function):
             former.donated = set(donated_of(function, fewest_bytes=1))
             former.form(block, function, runs[name] or 1)
-    if former.has_changed:
-        cleanup(module, report)
+    for function in callers.values() if former.has_changed else ():
+        clean_function(function)
     return former.has_changed
 
 

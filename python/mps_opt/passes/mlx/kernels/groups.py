@@ -324,29 +324,25 @@ class _Former:
         self, group: Group, call: Call, wanted: dict[Var, Reads], lanes: int
     ) -> list[tuple[Var, Reads]]:
         reads: list[tuple[Var, Reads]] = []
+        asked = wanted
         if call.name in ELEMENTWISE and call.name != "view":
-            shape, operands = call.results[0].shape, call.operands
-            # Most calls read where they are read, and need no closer look.
-            others = [x for x in operands if x.call is None or x.call.name != "array" or x.shape]
-            if all(x.shape == shape and (x.call is None or not x.call.is_free) for x in others):
-                return [(x, wanted[call.results[0]]) for x in others]
+            # It reads where it is read. Only views and broadcasts need a closer look.
+            shape, points, asked = call.results[0].shape, wanted[call.results[0]], {}
+            for x in call.operands:
+                if x.shape == shape and (x.call is None or not x.call.is_free):
+                    reads.append((x, points))
+                elif x.shape or x.call is None or x.call.name != "array":
+                    asked[x] = points
+        if not asked:
+            return reads
         frame, found = self._recording(group, call)
-        for x, points in wanted.items():
+        for x, points in asked.items():
             for point, times in points.items():
                 first = len(group.pool.loops)
-                _ask_for(frame, call, x, point)
+                answer(frame.read(x, point if asked is wanted else frame.broadcast(x, point)[2]))
                 reads += _counted(group, found, first, _times(group, point, times, lanes)).items()
                 found.clear()
         return reads
-
-
-def _ask_for(frame: Frame, call: Call, x: Var, point: Point) -> None:
-    """Reads all that this element needs. The arithmetic between the reads is of no use yet."""
-    if call.name not in ELEMENTWISE or call.name == "view":
-        answer(frame.read(x, point))
-        return
-    for operand in call.operands:
-        answer(frame.read(*frame.broadcast(operand, point)[1:]))
 
 
 def _times(group: Group, point: Point, times: int, lanes: int) -> int:
