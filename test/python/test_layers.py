@@ -11,7 +11,8 @@ from jax.experimental import io_callback
 
 import mps_opt
 from mps_opt.compiler import Options, load, run_pipeline
-from mps_opt.passes.stablehlo.layers import finding
+from mps_opt.ir.ops import attr, body, entry_function, functions
+from mps_opt.passes.stablehlo.layers import finding, folding
 from mps_opt.rewrite.report import Report
 from support.case import normal
 
@@ -138,6 +139,19 @@ def last_token(weights, x):
     return rms(pre_norm(weights, x)[0])[:, -1]
 
 
+def one_constant_differs(weights, x):
+    for index, w in enumerate(weights):
+        x += rms(x) @ w["q"] * (3 if index == 5 else 2)
+    return x
+
+
+def masks_alternate(weights, x):
+    masks = jnp.tri(4, dtype=bool), jnp.tri(4, k=1, dtype=bool)
+    for index, w in enumerate(weights):
+        x += attend(rms(x), w, masks[index % 2], shared()[1])
+    return x
+
+
 def pre_norm_step(weights, x):
     return jax.grad(lambda weights: jnp.tanh(pre_norm(weights, x)[0]).sum())(weights)
 
@@ -170,6 +184,8 @@ PROGRAMS = {
     "two_stacks": (two_stacks, True),
     "reads_two_layers_back": (reads_two_layers_back, False),
     "masks_that_differ": (masks_that_differ, False),
+    "masks_alternate": (masks_alternate, False),
+    "one_constant_differs": (one_constant_differs, False),
     "channels_first": (channels_first, False),
     "ends_reversed": (ends_reversed, False),
     "magnified_tail": (magnified_tail, False),
@@ -193,18 +209,20 @@ def lowered_for_metal(lowered, *, fold):
 
 def dataflow(module):
     """What is returned, as a hash of all that it is computed from, whatever the ops' order."""
-    function, known = next(iter(module.body.operations)), {}
+    named, known = functions(module), {}
 
     def visit(block, depth):
         known.update({value: (depth, value.arg_number) for value in block.arguments})
         for op in block.operations:
             inner = [visit(region.blocks[0], depth + 1) for region in op.regions]
             attributes = sorted((name, str(op.attributes[name])) for name in op.attributes)
+            if op.name == "mlx.kernel":
+                attributes = [visit(body(named[attr(op, "function")]), 0)]
             digest = hash((op.name, *attributes, *inner, *(known[x] for x in op.operands)))
             known.update({y: (digest, y.result_number, str(y.type)) for y in op.results})
         return digest
 
-    return visit(function.regions[0].blocks[0], 0)
+    return visit(body(entry_function(module)), 0)
 
 
 @pytest.mark.parametrize("name", PROGRAMS)
@@ -223,6 +241,26 @@ def test_layers_on_a_residual_are_rewritten_at_most_twice(function):
         return lowered_for_metal(jax.jit(function).lower(WEIGHTS[:depth], X), fold=fold)[1]
 
     assert hits(DEPTH, fold=True) < hits(3, fold=False)
+
+
+def test_the_first_layer_is_folded_too_though_it_makes_the_tables():
+    def model(weights, x):
+        for w in weights:
+            x += attend(rms(x), w, *shared())
+        return x
+
+    def hits(depth):
+        return lowered_for_metal(jax.jit(model).lower(WEIGHTS[:depth], X), fold=True)[1]
+
+    assert hits(DEPTH) == hits(1)
+
+
+@pytest.mark.parametrize("function", [two_stacks, pre_norm_step])
+def test_layers_that_are_put_back_are_as_they_were(function, monkeypatch):
+    monkeypatch.setattr(folding.Folded, "unfold", lambda *_: False)
+    lowered = jax.jit(function).lower(WEIGHTS, X)
+    plain, put_back = (lowered_for_metal(lowered, fold=fold)[0] for fold in (False, True))
+    assert dataflow(put_back) == dataflow(plain)
 
 
 # What a layer takes from its argument, and the shape and type of that in most layers and in one.
@@ -257,7 +295,7 @@ def test_layers_that_differ_only_in_an_argument_keep_their_values(name):
 
 def test_each_copy_keeps_the_scope_of_its_layer():
     module, _ = lowered_for_metal(jax.jit(pre_norm).lower(WEIGHTS, X), fold=True)
-    ops = next(iter(module.body.operations)).regions[0].blocks[0].operations
+    ops = body(entry_function(module)).operations
     for name in ("mlx.fast.scaled_dot_product_attention", "mlx.nn.silu"):
         scopes = [re.search(r"layer_(\d)", str(op.location))[1] for op in ops if op.name == name]
         assert scopes == list(map(str, range(DEPTH)))

@@ -216,7 +216,7 @@ class FunctionWriter:
         if may_evaluate:
             scope.spill_all()
             scope.delete_dead()
-        if len(results) == 1 and not may_evaluate:
+        if len(results) == 1 and not may_evaluate and len(code) <= _ROUGH_WIDTH:
             scope.defer(results[0], term)
         else:
             scope.assign(results, term, callee.result_names)

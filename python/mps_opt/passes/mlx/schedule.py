@@ -7,6 +7,8 @@ gradient alive. JAX's own order has the gradient beside its layer. This pass kee
 """
 
 import itertools
+from collections import Counter
+from typing import NamedTuple
 
 from jaxlib.mlir import ir
 
@@ -17,7 +19,7 @@ from ...rewrite.report import Report
 from ...targets.cost import cost_of_ops
 from ...targets.records import Target
 from ...targets.selection import lowered_target
-from .steps import PRODUCTS, SMALLEST_GAIN, Edges, Step, inputs_of
+from .steps import PRODUCTS, SMALLEST_GAIN, Step, inputs_of
 
 _FEWEST_LOOSE_ENDS = 3
 _DEEP = 32
@@ -39,41 +41,50 @@ def _schedule(function: ir.OpView, named: dict[str, ir.OpView], target: Target) 
     if len(step.last_products()) < _FEWEST_LOOSE_ENDS or not step.is_a_gradient():
         return False
     layers = list(step.backward_layers())
-    # The first call of each is followed by another.
-    for name, edges in dict(reversed(layers)).items():
-        _schedule_layer(named[name], edges, sum(name == other for other, _ in layers))
-    step.move_up_last_products()
-    waits, overwritten = step.loose_ends(), set[ir.Value]()
+    runs = Counter(name for name, _ in layers)
+    # The first call of each function has the edges that most have.
+    plans = [_plan(Step(named[name], e), runs[name]) for name, e in dict(layers[::-1]).items()]
+    plans.append(whole := _plan(step, 1))
+    overwritten = set[ir.Value]()
     for number, update, arguments in step.updates():
-        waits[number].append(update)
+        whole.waits[number].append(update)
         overwritten |= arguments
 
     def peak_bytes() -> int:
         return cost_of_ops(list(body(function).operations)[:-1], target, overwritten).peak_bytes
 
-    # In a deep step the gain is certain, and to count it would take a third of the compile time.
-    is_deep = bool(layers) or (len(waits) > _DEEP and _holds(waits, _DEEP * SMALLEST_GAIN))
-    before = None if is_deep else peak_bytes()
-    added = list(filter(None, [step.wait(number, waits[number]) for number in sorted(waits)]))
+    before = None if _is_deep(plans) else peak_bytes()
+    added = [each.wait(n, waits[n]) for each, waits, _ in plans for n in sorted(waits)]
     if before is not None and before - peak_bytes() < SMALLEST_GAIN:
-        for each in added:
-            each.result.replace_all_uses_with(each.operands[0])
-            each.erase()
+        for op in filter(None, added):
+            op.result.replace_all_uses_with(op.operands[0])
+            op.erase()
     return True
 
 
-def _schedule_layer(function: ir.OpView, edges: Edges, calls: int) -> None:
-    step = Step(function, edges)
+class _Plan(NamedTuple):
+    """What each product of a step, or of a layer that it calls so many times, is to wait for."""
+
+    step: Step
+    waits: dict[int, list[ir.Value]]
+    runs: int
+
+
+def _plan(step: Step, runs: int) -> _Plan:
     step.move_up_last_products()
-    if _holds(waits := step.loose_ends(), SMALLEST_GAIN // calls):
-        for number in sorted(waits):
-            step.wait(number, waits[number])
+    return _Plan(step, step.loose_ends(), runs)
 
 
-def _holds(waits: dict[int, list[ir.Value]], elements: int) -> bool:
-    """Whether the values that would be put off read more than so many elements."""
-    read = (x for each in waits.values() for y in each for x in y.owner.operands)
-    return any(size > elements for size in itertools.accumulate(Array(x).size for x in read))
+def _is_deep(plans: list[_Plan]) -> bool:
+    """Then the gain is certain, and to count it would take a third of the compile time."""
+    held = itertools.accumulate(
+        Array(x).size * plan.runs
+        for plan in plans
+        for value in itertools.chain(*plan.waits.values())
+        for x in value.owner.operands
+    )
+    count = sum(len(plan.waits) * plan.runs for plan in plans)
+    return count > _DEEP and any(size > _DEEP * SMALLEST_GAIN for size in held)
 
 
 def _ends_in_several_products(block: ir.Block) -> bool:

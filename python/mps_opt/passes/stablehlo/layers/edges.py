@@ -7,9 +7,9 @@ from ....ir.ops import body, operations
 from .listing import Column, Listing
 from .wiring import COLLECTORS, Stack
 
-_ADD = "stablehlo.add"
+_SUMS = ("stablehlo.add", "mps.addmm")
 # What may start a residual: no fusion looks into these for one.
-_OPAQUE = (_ADD, "stablehlo.gather")
+_OPAQUE = (*_SUMS, "stablehlo.gather", "mps.gather")
 # The lowering chooses a layout for all that lies between two of these.
 _WINDOWS = frozenset(
     {"stablehlo.convolution", "stablehlo.reduce_window", "stablehlo.select_and_scatter"}
@@ -37,7 +37,7 @@ def _stays_apart(listing: Listing, read: int) -> bool:
     return bool(
         listing.read_counts[value] > 1
         or listing.ops[listing.readers[read]].name in COLLECTORS
-        or listing.ops[listing.definers[value]].name == _ADD
+        or listing.ops[listing.definers[value]].name in _SUMS
     )
 
 
@@ -64,6 +64,6 @@ def _is_residual(listing: Listing, column: Column) -> bool:
     pending = {after}
     while pending and (value := max(pending)) > before:
         pending.remove(value)
-        if listing.ops[at := listing.definers[value]].name == _ADD:
+        if listing.ops[at := listing.definers[value]].name in _SUMS:
             pending.update(listing.reads[listing.first_read[at] : listing.first_read[at + 1]])
     return before in pending

@@ -21,7 +21,7 @@ from .wiring import Stack, Wiring
 
 Stretches = list[list[ir.OpView]]
 # The copies of fewer layers cost little.
-_FEWEST_CONDENSED = 8
+FEWEST_CONDENSED = 8
 
 
 class Layer(NamedTuple):
@@ -156,7 +156,7 @@ class Folded:
             if _census(witness[1:-1], dialect) != _census(ops, dialect):
                 return False
         # A witness means that the edges may matter.
-        if condense and not self._kept and len(self._parts[0].order) >= _FEWEST_CONDENSED:
+        if condense and not self._kept and len(self._parts[0].order) >= FEWEST_CONDENSED:
             own = condense(list(map(_layer, self._parts, layers, own)))
         self._copy_out(block, layers, witnesses, own)
         return True
