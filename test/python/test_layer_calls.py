@@ -68,6 +68,23 @@ def with_caches(state, x):
     return x, updated
 
 
+def returns_views(weights, x):
+    keys = []
+    for w in weights:
+        keys.append((rms(x) @ w["k"]).reshape(2, 32, 4, 16).transpose(0, 2, 1, 3))
+        x = block(x, w)
+    return x, keys
+
+
+def returns_sums(weights, x):
+    """One kernel takes the sums of many layers."""
+    sums = []
+    for w in weights:
+        sums.append((h := rms(x) @ w["k"]).sum(0))
+        x += jnp.tanh(h) @ w["q"]
+    return x, sums
+
+
 def gradient(weights, x):
     return jax.grad(lambda weights: jnp.tanh(forward(weights, x) @ x[0].T).sum())(weights)
 
@@ -96,6 +113,8 @@ PROGRAMS = {
     "every_state": (every_state, WEIGHTS, False, 1),
     "ends_in_a_sum": (ends_in_a_sum, WEIGHTS, False, 1),
     "caches": (with_caches, (WEIGHTS, CACHES), False, 1),
+    "returns_views": (returns_views, WEIGHTS, False, 1),
+    "returns_sums": (returns_sums, WEIGHTS, False, 0),
     "gradient": (gradient, WEIGHTS, False, 2),
     "update": (with_update, WEIGHTS, False, 2),
     "donated_update": (with_update, WEIGHTS, True, 2),
@@ -161,3 +180,16 @@ def test_hundreds_of_calls_are_not_nested_in_one_expression():
     executable = mps_opt.compile(jax.jit(deep).lower(weights, x))
     assert "def layer(" in executable.source
     np.testing.assert_allclose(np.array(executable(*weights, x)[0]), deep(weights, x), atol=1e-4)
+
+
+def test_weights_that_are_closed_over_are_prepared_though_the_first_are_arguments():
+    frozen = [{name: w.astype(np.float16) for name, w in each.items()} for each in WEIGHTS]
+
+    def model(first, x):
+        for w in [first, *frozen[1:]]:
+            x += jnp.tanh(rms(x) @ w["q"].astype(np.float32))
+        return x
+
+    source = mps_opt.jit(model, placement="mlx").lower(frozen[0], X).compile().source
+    assert source.partition("def main")[2].count(".astype(") == 1
+    assert "def layer" not in source

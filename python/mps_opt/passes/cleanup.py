@@ -30,7 +30,7 @@ def cleanup(module: ir.Module, report: Report) -> bool:
 
 
 def clean_function(function: ir.OpView) -> bool:
-    """Of a lowered module, or else only its mps ops."""
+    """Merges and erases only our own ops, and says whether it did."""
     return sum(_clean_block(block, [{}]) for block in blocks(function)) > 0
 
 

@@ -19,10 +19,10 @@ from ...rewrite.report import Report
 from ...targets.cost import cost_of_ops
 from ...targets.records import Target
 from ...targets.selection import lowered_target
-from .steps import PRODUCTS, SMALLEST_GAIN, Step, inputs_of
+from .steps import PRODUCTS, SMALLEST_GAIN_BYTES, Step, inputs_of
 
 _FEWEST_LOOSE_ENDS = 3
-_DEEP = 32
+_DEEP, _MANY_ELEMENTS = 32, 1 << 21
 
 
 def schedule(module: ir.Module, report: Report) -> bool:
@@ -55,7 +55,7 @@ def _schedule(function: ir.OpView, named: dict[str, ir.OpView], target: Target) 
 
     before = None if _is_deep(plans) else peak_bytes()
     added = [each.wait(n, waits[n]) for each, waits, _ in plans for n in sorted(waits)]
-    if before is not None and before - peak_bytes() < SMALLEST_GAIN:
+    if before is not None and before - peak_bytes() < SMALLEST_GAIN_BYTES:
         for op in filter(None, added):
             op.result.replace_all_uses_with(op.operands[0])
             op.erase()
@@ -84,7 +84,7 @@ def _is_deep(plans: list[_Plan]) -> bool:
         for x in value.owner.operands
     )
     count = sum(len(plan.waits) * plan.runs for plan in plans)
-    return count > _DEEP and any(size > _DEEP * SMALLEST_GAIN for size in held)
+    return count > _DEEP and any(size > _MANY_ELEMENTS for size in held)
 
 
 def _ends_in_several_products(block: ir.Block) -> bool:

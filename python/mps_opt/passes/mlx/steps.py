@@ -24,7 +24,7 @@ PRODUCTS = frozenset(
 _REDUCTIONS = {name for name, spec in SPECS.items() if spec.rule in ("reduce", "widening_reduce")}
 # MLX computes a value in time by itself if one of the next few products reads it.
 _NEAR = (1 << 12) - 1
-SMALLEST_GAIN = 1 << 16
+SMALLEST_GAIN_BYTES = 1 << 16
 
 
 def inputs_of(op: ir.OpView) -> Iterable[ir.Value]:
@@ -155,7 +155,7 @@ class Step:
                 # One more, so that the last product to read the old array has finished. A small
                 # array need not be overwritten, and shares a kernel with its gradient's sum.
                 number = after.bit_length()
-                if Array(result).size * Array(result).dtype.itemsize >= SMALLEST_GAIN:
+                if Array(result).size * Array(result).dtype.itemsize >= SMALLEST_GAIN_BYTES:
                     number = max(number, *map(self._last_reader, overwritten)) + 1
                 if number < len(self._products):
                     yield number, result, overwritten

@@ -323,23 +323,28 @@ class _Former:
     def _reads(
         self, group: Group, call: Call, wanted: dict[Var, Reads], lanes: int
     ) -> list[tuple[Var, Reads]]:
+        if call.name not in ELEMENTWISE or call.name == "view":
+            return self._followed(group, call, wanted, lanes)
+        # It reads where it is read. Only views and broadcasts need a closer look.
+        shape, points = call.results[0].shape, wanted[call.results[0]]
         reads: list[tuple[Var, Reads]] = []
-        asked = wanted
-        if call.name in ELEMENTWISE and call.name != "view":
-            # It reads where it is read. Only views and broadcasts need a closer look.
-            shape, points, asked = call.results[0].shape, wanted[call.results[0]], {}
-            for x in call.operands:
-                if x.shape == shape and (x.call is None or not x.call.is_free):
-                    reads.append((x, points))
-                elif x.shape or x.call is None or x.call.name != "array":
-                    asked[x] = points
-        if not asked:
-            return reads
+        for x in call.operands:
+            if x.shape == shape and (x.call is None or not x.call.is_free):
+                reads.append((x, points))
+            elif x.shape or x.call is None or x.call.name != "array":
+                reads += self._followed(group, call, {x: points}, lanes)
+        return reads
+
+    def _followed(
+        self, group: Group, call: Call, wanted: dict[Var, Reads], lanes: int
+    ) -> list[tuple[Var, Reads]]:
+        """What is read for these elements of a call's results, or of its broadcast operands."""
+        reads: list[tuple[Var, Reads]] = []
         frame, found = self._recording(group, call)
-        for x, points in asked.items():
+        for x, points in wanted.items():
             for point, times in points.items():
                 first = len(group.pool.loops)
-                answer(frame.read(x, point if asked is wanted else frame.broadcast(x, point)[2]))
+                answer(frame.read(x, point if x.call is call else frame.broadcast(x, point)[2]))
                 reads += _counted(group, found, first, _times(group, point, times, lanes)).items()
                 found.clear()
         return reads

@@ -34,5 +34,6 @@ def ops_that_matter(ops: list[ir.OpView]) -> list[ir.OpView]:
         for user in [user for result in op.results for user in users(result)]:
             if user not in after:
                 after.add(user)
-                pending += [user] * (user.name in _FREE_OPS)
+                if user.name in _FREE_OPS:
+                    pending.append(user)
     return list(filter({*before, *after, ops[-1]}.__contains__, ops))

@@ -5,7 +5,7 @@ ended with `mx.contiguous`, which is not fused, and is free for an array that is
 """
 
 from collections import Counter
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable
 
 from jaxlib.mlir import ir
 
@@ -13,9 +13,12 @@ from ....dialects import mlx
 from ....dialects.access import SPECS, group_operands
 from ....dialects.array import Array
 from ....dialects.devices import STREAM
-from ....ir.ops import attr, body, name_of, operands, producer, terminator, users
+from ....ir.ops import attr, body, name_of, operands, producer, users
 from ....ir.types import Typed
 from .outline import CONSTANT, definitions
+
+# On a call: no kernel holds ops of both its function and its caller.
+APART = "mlx.apart"
 
 # Strides, a shape and a rank take the other 3 buffers.
 MAX_KERNEL_INPUTS = 24
@@ -27,14 +30,12 @@ _MAX_KERNEL_DEPTH = 11
 Kernels = dict[ir.Value, set[ir.Value]]
 
 
-def limit_buffers(block: ir.Block, named: Mapping[str, ir.OpView]) -> bool:
-    """Says whether it has ended a kernel. `named` are the module's functions."""
+def limit_buffers(block: ir.Block) -> bool:
+    """Says whether it has ended a kernel."""
     *ops, end = block.operations
     ended: list[ir.Value] = []
     _limit_inputs(ops, ended)
-    results = [x for x in dict.fromkeys(end.operands) if not _has_its_own_kernel(x, named)]
-    if len(results) > MAX_KERNEL_OUTPUTS:
-        _limit_outputs(list(block.operations)[:-1] if ended else ops, end, results, ended)
+    _limit_outputs(list(block.operations)[:-1] if ended else ops, end, ended)
     return bool(ended)
 
 
@@ -42,13 +43,13 @@ def _limit_inputs(ops: list[ir.OpView], ended: list[ir.Value]) -> Kernels:
     """Grows each kernel from its last op, as MLX does, until it would read too many arrays."""
     kernels: Kernels = {}
     for op in reversed(ops):
-        spec = SPECS[name := op.name]
-        if name == "mlx.for":
+        spec = SPECS[op.name]
+        if op.name == "mlx.for":
             _limit_steps(op, ended)
-        is_fused = spec.is_elementwise or name == "mlx.broadcast_to"
+        is_fused = spec.is_elementwise or op.name == "mlx.broadcast_to"
         if not (is_fused or (spec.is_view and _may_be_moved(op))):
             continue
-        result, read = op.result, {x for x in operands(op) if not _is_literal(x)}
+        result, read = op.result, {x for x in op.operands if not _is_literal(x)}
         kernel = _shared_kernel(result, kernels)
         if kernel is not None and len(kernel | read) - is_fused > MAX_KERNEL_INPUTS:
             _end_kernel(op, result, users(result))
@@ -110,16 +111,10 @@ def _end_kernel(op: ir.OpView, value: ir.Value, readers: list[ir.OpView]) -> Non
                 reader.operands[index] = barrier
 
 
-def _has_its_own_kernel(value: ir.Value, named: Mapping[str, ir.OpView]) -> bool:
-    if (call := producer(value, "mlx.call")) is None:
-        return False
-    maker = producer(terminator(body(named[attr(call, "function")])).operands[value.result_number])
-    return maker is not None and not _is_fusable(maker)
-
-
-def _limit_outputs(
-    ops: list[ir.OpView], end: ir.OpView, results: list[ir.Value], ended: list[ir.Value]
-) -> None:
+def _limit_outputs(ops: list[ir.OpView], end: ir.OpView, ended: list[ir.Value]) -> None:
+    results = dict.fromkeys(end.operands)
+    if len(results) <= MAX_KERNEL_OUTPUTS:
+        return
     kernels = _widest_kernels(ops, end)
     outputs: Counter[Hashable] = Counter()
     crowded = []
@@ -142,8 +137,8 @@ def _widest_kernels(ops: list[ir.OpView], end: ir.OpView) -> dict[ir.OpView, Has
     may join anything, so with one of them everything counts as a single kernel.
     """
     makers = [op for op in map(producer, end.operands) if op is not None and _is_fusable(op)]
-    if not all(SPECS[op.name].pure for op in ops):
-        return {op: "any" for op in makers if not SPECS[op.name].pure or _inner_users(op, end)}
+    if any(map(_is_traced_through, ops)):
+        return {op: "any" for op in makers if _is_traced_through(op) or _inner_users(op, end)}
     readers: dict[ir.OpView, list[ir.OpView]] = {}
     pending = list(makers)
     for op in pending:
@@ -160,7 +155,11 @@ def _widest_kernels(ops: list[ir.OpView], end: ir.OpView) -> dict[ir.OpView, Has
 def _is_fusable(op: ir.OpView) -> bool:
     """MLX moves views out of the way of fusion."""
     spec = SPECS[op.name]
-    return spec.is_elementwise or spec.is_view or not spec.pure
+    return spec.is_elementwise or spec.is_view or _is_traced_through(op)
+
+
+def _is_traced_through(op: ir.OpView) -> bool:
+    return not SPECS[op.name].pure and APART not in op.attributes
 
 
 def _inner_users(op: ir.OpView, end: ir.OpView) -> list[ir.OpView]:

@@ -8,10 +8,11 @@ from ....dialects import mlx
 from ....dialects.access import SPECS
 from ....dialects.array import Array
 from ....dialects.devices import STREAM
-from ....ir.ops import entry_function, users
+from ....ir.ops import entry_function, producer, users
 from ...stablehlo.layers.folding import Layer
 from ..kernels.relevance import may_share_a_kernel
 from ..readers import UPDATES
+from .buffers import APART
 from .outline import Outliner, erase_unused_constants, escaping
 
 
@@ -25,33 +26,42 @@ def as_calls(
         return [part.ops for part in parts]
     caller, outliner, calls = entry_function(module), Outliner(module), []
     for part in parts:
-        for value in _fused_onwards(part.end):
+        for value in _fused_onwards(part):
             _end_the_kernel(value)
         outliner.extract(caller, "layer", part.ops)
-        calls.append([part.end.operands[0].owner])
+        call = part.end.operands[0].owner
+        call.attributes[APART] = ir.UnitAttr.get()
+        calls.append([call])
     erase_unused_constants(caller)
     return calls
 
 
 def _stands_apart(part: Layer, kept_in_sight: Sequence[str]) -> bool:
     """Whether it is plain calls, and no kernel could lie across its edges."""
-    ops, carried, end = part
-    if not all(_is_plain(op) and op.name not in kept_in_sight for op in ops):
+    if not all(_is_plain(op) and op.name not in kept_in_sight for op in part.ops):
         return False
-    handed_on, own = list(end.operands), set(ops)
-    if not handed_on or not all(x.owner in own for x in handed_on):
+    outputs, own = list(part.end.operands), set(part.ops)
+    if not outputs or not all(x.owner in own for x in outputs):
         return False
     return (
-        all(map(_is_needed_whole, carried))
-        and all(_is_stored_anyway(x, own) for x in escaping(ops) if x not in handed_on)
-        and len(_fused_onwards(end)) <= 1  # The residual that leaves the stack may cost a launch.
+        all(map(_is_needed_whole, part.taken))
+        # Small kernels that no layer waits for are merged with those of other layers.
+        and not any(_ends_in_a_shared_kernel(x) for x in outputs if x not in part.handed_on)
+        and all(_is_stored_anyway(x, own) for x in escaping(part.ops) if x not in outputs)
+        and len(_fused_onwards(part)) <= 1  # The residual that leaves the stack may cost a launch.
     )
 
 
-def _fused_onwards(end: ir.OpView) -> list[ir.Value]:
+def _ends_in_a_shared_kernel(value: ir.Value) -> bool:
+    while (op := producer(value)) is not None and op.name in SPECS and SPECS[op.name].is_view:
+        value = op.operands[0]
+    return op is not None and may_share_a_kernel(op.name)
+
+
+def _fused_onwards(part: Layer) -> list[ir.Value]:
     """The layers' outputs whose last op may share a kernel with what reads them."""
-    types = {x.type for x in end.operands if may_share_a_kernel(x.owner.name)}
-    return [y for y in end.results if y.type in types and not _is_needed_whole(y)]
+    types = {x.type for x in part.end.operands if may_share_a_kernel(x.owner.name)}
+    return [y for y in part.end.results if y.type in types and not _is_needed_whole(y)]
 
 
 def _end_the_kernel(value: ir.Value) -> None:

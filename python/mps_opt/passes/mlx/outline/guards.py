@@ -21,9 +21,8 @@ def guard(module: ir.Module, report: Report) -> bool:
     constants = [op.opview for op in operations(module.operation) if op.name == CONSTANT]
     changes = list(map(_hide_if_fragile, constants))
     if target is None or target.limits_kernel_buffers:
-        named = functions(module)
-        compiled = [each for each in named.values() if COMPILE in each.attributes]
-        changes += [limit_buffers(body(function), named) for function in compiled]
+        compiled = [each for each in functions(module).values() if COMPILE in each.attributes]
+        changes += [limit_buffers(body(function)) for function in compiled]
     return any(changes)
 
 

@@ -49,8 +49,8 @@ def _has_windows(ops: list[ir.Operation]) -> bool:
 
 
 def _are_plain_arguments(listing: Listing, column: Column) -> bool:
-    first = listing.values[column[0]]
-    return max(column) < listing.argument_count and not is_fixed(ir.BlockArgument(first))
+    arguments = (ir.BlockArgument(listing.values[number]) for number in column)
+    return max(column) < listing.argument_count and not any(map(is_fixed, arguments))
 
 
 def _is_residual(listing: Listing, column: Column) -> bool:

@@ -6,8 +6,9 @@ pattern knows these ops, so whatever it does between them is right for every lay
 """
 
 import bisect
+import itertools
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import NamedTuple
 
 from jaxlib.mlir import ir
@@ -28,8 +29,9 @@ class Layer(NamedTuple):
     """A part of the folded layer. `end` takes its outputs, and gives those of all layers."""
 
     ops: list[ir.OpView]
-    # What it reads of the layer before.
-    carried: list[ir.Value]
+    # What it reads of the layer before, and what the next one reads of it.
+    taken: list[ir.Value]
+    handed_on: list[ir.Value]
     end: ir.OpView
 
 
@@ -200,9 +202,14 @@ class Folded:
 
 
 def _layer(part: _FoldedPart, stretch: list[ir.OpView], own: list[ir.OpView]) -> Layer:
-    outputs = {value for column in part.outputs for value in column}
-    columns = zip(stretch[0].results, part.parameters, strict=True)
-    return Layer(own, [x for x, column in columns if column[1] in outputs], stretch[-1])
+    (begin, *_, end), chain = stretch, itertools.chain
+    carried = set(chain(*part.outputs)) & set(chain(*part.parameters))
+
+    def among_them(values: Iterable[ir.Value], columns: list[Column]) -> list[ir.Value]:
+        return [x for x, column in zip(values, columns, strict=True) if column[1] in carried]
+
+    taken = among_them(begin.results, part.parameters)
+    return Layer(own, taken, among_them(end.operands, part.outputs), end)
 
 
 def _own_ops(stretches: Stretches) -> Stretches | None:

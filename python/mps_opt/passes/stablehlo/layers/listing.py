@@ -55,8 +55,9 @@ class Listing:
                     self.hoisted.append(op)
                     for value in results:
                         numbers[value] = ~len(inputs)
-                        constants.update([~len(inputs)] * is_constant)
                         inputs.append(value)
+                    if is_constant:
+                        constants.update(map(number_of, results))
                     return skip
                 look = _look(op, name, len(read), results)
             if not constants.isdisjoint(read):
@@ -133,6 +134,7 @@ def _look(op: ir.Operation, name: str, operands: int, results: list[ir.Value]) -
     types = results[0].type if len(results) == 1 else tuple([y.type for y in results])
     if name not in CONSTANT_OPS:
         return name, types, operands, *attributes.items()
+    # Only the constants inside regions come here, as the others are hoisted.
     if isinstance(results[0].type.element_type, ir.ComplexType):
         return op.get_asm(use_local_scope=True).partition("=")[2]  # The bindings can only print it.
     return name, attributes["value"]
