@@ -164,7 +164,7 @@ def FuseLogaddexp : Fuses<"logaddexp", "activations", ["select"]> {
 // --mps-fusion applies patterns of benefit 0 last, since they match parts or results of others.
 let benefit = 0 in {
   def FuseSigmoid : Fuses<"sigmoid", "activations", ["divide", "logistic", "multiply", "add"]> {
-    let anchor = [Stretch<GateOps, ArithmeticOps, 5>];
+    let anchor = [Stretch<GateOps, ArithmeticOps, 8>];
     let summary = "Any spelling of 1 / (1 + exp(-x))";
   }
 
