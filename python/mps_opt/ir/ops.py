@@ -95,7 +95,7 @@ def operations(root: ir.OpView) -> list[ir.Operation]:
     return found[:-1]
 
 
-def holds(root: ir.OpView, name: str) -> bool:
+def has_op(root: ir.OpView, name: str) -> bool:
     return any(op.name == name for op in operations(root))
 
 

@@ -20,7 +20,7 @@ from ..dialects import hlo
 from ..dialects.hlo import DotDimensions, Tensor, splat_value
 from ..ir import dtypes
 from ..ir.moves import TRANSPARENT
-from ..ir.ops import attr, operands, short_name
+from ..ir.ops import attr, operands, producer, short_name
 from ..ir.types import Shape, type_of
 from ..rewrite.driver import Replacement, Viewing, failures_cache, require
 from .axes import Axis, Dim, Layout, arrange, flatten, identify, leaves, new_dims, regroup, without
@@ -73,8 +73,8 @@ class Term:
         self._scalar: float | None = _UNKNOWN
         self.op: ir.OpView  # None for a block's argument, whose name is empty.
         while True:
-            self.value, self.dims, op = value, tuple(dims), value.owner
-            self.op, self.name = (None, "") if type(op) is ir.Block else (op, short_name(op.name))
+            self.value, self.dims, self.op = value, tuple(dims), producer(value)
+            self.name = "" if self.op is None else short_name(self.op.name)
             inner = self._look_through()
             if inner is None:
                 return

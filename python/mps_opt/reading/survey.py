@@ -2,6 +2,7 @@
 
 from jaxlib.mlir import ir
 
+from ..ir.ops import operations
 from .limits import check_regions
 
 
@@ -9,19 +10,9 @@ class Survey:
     """It keeps no op, so it outlives their erasure. Refuses regions that are nested too deep."""
 
     def __init__(self, module: ir.Module) -> None:
-        kinds: set[tuple[str, ...]] = set()
-        holders: list[ir.Operation] = []
-        advance = ir.WalkResult.ADVANCE
-
-        def visit(op: ir.Operation) -> ir.WalkResult:
-            kinds.add((op.name, *op.attributes.keys()))
-            if len(op.regions):
-                holders.append(op)
-            return advance
-
-        for outermost in module.body.operations:
-            outermost.operation.walk(visit)
-        check_regions(holders)
+        ops = operations(module.operation)
+        check_regions([op for op in ops if len(op.regions)])
+        kinds = {(op.name, *op.attributes.keys()) for op in ops}
         self.names = {name for name, *_ in kinds}
         # The name of an op, and that of one of its attributes.
         self.attributes = {(name, key) for name, *keys in kinds for key in keys}

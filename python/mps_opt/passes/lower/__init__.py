@@ -8,7 +8,7 @@ from jaxlib.mlir import ir
 from ...dialects.devices import RECOMPUTES, TARGET
 from ...errors import UnsupportedError
 from ...ir.locations import describe
-from ...ir.ops import functions, holds
+from ...ir.ops import functions, has_op
 from ...ir.scripts import MARKER
 from ...ir.symbolic import has_symbols
 from ...registry import import_submodules
@@ -42,7 +42,7 @@ def lower(module: ir.Module, report: Report, *, target: str, channels_last: bool
     _check_functions(module)
     for flag in _PREPARATION:
         run_step(flag, module, report)
-    if holds(module.operation, "stablehlo.optimization_barrier"):
+    if has_op(module.operation, "stablehlo.optimization_barrier"):
         module.operation.attributes[RECOMPUTES] = ir.UnitAttr.get()
     lower_functions(module, record)
     if channels_last:

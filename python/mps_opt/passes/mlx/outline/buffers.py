@@ -52,7 +52,7 @@ def _limit_inputs(ops: list[ir.OpView], ended: list[ir.Value]) -> Kernels:
         result, read = op.result, {x for x in op.operands if not _is_literal(x)}
         kernel = _shared_kernel(result, kernels)
         if kernel is not None and len(kernel | read) - is_fused > MAX_KERNEL_INPUTS:
-            _end_kernel(op, result, users(result))
+            end_kernel(op, result, users(result))
             ended.append(result)
             kernel = None
         if kernel is None:
@@ -75,16 +75,21 @@ def _limit_steps(loop: ir.OpView, ended: list[ir.Value]) -> None:
     later_steps = min(attr(loop, "steps", 1), _MAX_KERNEL_DEPTH) - 1
     if len(inputs) + later_steps * len(inputs & own) > MAX_KERNEL_INPUTS:
         for value in fused:
-            _end_kernel(value.owner, value, [end])
+            end_kernel(value.owner, value, [end])
         ended += fused
 
 
 def _may_be_moved(view: ir.OpView) -> bool:
     """Whether MLX may fuse across this view. Otherwise the view is an input like any other."""
-    source = producer(view.operands[0])
-    while source is not None and SPECS[source.name].is_view:
-        source = producer(source.operands[0])
+    source = maker_of(view.operands[0])
     return source is not None and SPECS[source.name].is_elementwise
+
+
+def maker_of(value: ir.Value) -> ir.OpView | None:
+    """The op behind any views, unless that is a block's argument."""
+    while (op := producer(value)) is not None and op.name in SPECS and SPECS[op.name].is_view:
+        value = op.operands[0]
+    return op
 
 
 def _is_literal(value: ir.Value) -> bool:
@@ -99,7 +104,7 @@ def _shared_kernel(value: ir.Value, kernels: Kernels) -> set[ir.Value] | None:
     return found[0] if found and all(kernel is found[0] for kernel in found) else None
 
 
-def _end_kernel(op: ir.OpView, value: ir.Value, readers: list[ir.OpView]) -> None:
+def end_kernel(op: ir.OpView, value: ir.Value, readers: list[ir.OpView]) -> None:
     """Makes `readers` take the result of `op` from a buffer."""
     with ir.InsertionPoint.after(op), value.location:
         barrier = mlx.contiguous(Array(value)).value
@@ -126,7 +131,7 @@ def _limit_outputs(ops: list[ir.OpView], end: ir.OpView, ended: list[ir.Value]) 
         if outputs[kernels[op]] >= MAX_KERNEL_OUTPUTS:
             crowded.append((op, value))
     for op, value in crowded:
-        _end_kernel(op, value, [end])
+        end_kernel(op, value, [end])
         ended.append(value)
 
 

@@ -4,15 +4,13 @@ from collections.abc import Iterator, Sequence
 
 from jaxlib.mlir import ir
 
-from ....dialects import mlx
 from ....dialects.access import SPECS
-from ....dialects.array import Array
 from ....dialects.devices import STREAM
-from ....ir.ops import entry_function, producer, users
+from ....ir.ops import entry_function, users
 from ...stablehlo.layers.folding import Layer
 from ..kernels.relevance import may_share_a_kernel
 from ..readers import UPDATES
-from .buffers import APART
+from .buffers import APART, end_kernel, maker_of
 from .outline import Outliner, erase_unused_constants, escaping
 
 
@@ -26,8 +24,9 @@ def as_calls(
         return [part.ops for part in parts]
     caller, outliner, calls = entry_function(module), Outliner(module), []
     for part in parts:
+        # The buffers of a kernel are counted in one function at a time.
         for value in _fused_onwards(part):
-            _end_the_kernel(value)
+            end_kernel(part.end, value, users(value))
         outliner.extract(caller, "layer", part.ops)
         call = part.end.operands[0].owner
         call.attributes[APART] = ir.UnitAttr.get()
@@ -53,22 +52,13 @@ def _stands_apart(part: Layer, kept_in_sight: Sequence[str]) -> bool:
 
 
 def _ends_in_a_shared_kernel(value: ir.Value) -> bool:
-    while (op := producer(value)) is not None and op.name in SPECS and SPECS[op.name].is_view:
-        value = op.operands[0]
-    return op is not None and may_share_a_kernel(op.name)
+    return (op := maker_of(value)) is not None and may_share_a_kernel(op.name)
 
 
 def _fused_onwards(part: Layer) -> list[ir.Value]:
     """The layers' outputs whose last op may share a kernel with what reads them."""
     types = {x.type for x in part.end.operands if may_share_a_kernel(x.owner.name)}
     return [y for y in part.end.results if y.type in types and not _is_needed_whole(y)]
-
-
-def _end_the_kernel(value: ir.Value) -> None:
-    """The buffers of a kernel are counted in one function at a time."""
-    with ir.InsertionPoint.after(value.owner), value.location:
-        stored = mlx.contiguous(Array(value)).value
-    value.replace_all_uses_except(stored, stored.owner.operation)
 
 
 def _is_plain(op: ir.OpView) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from jaxlib.mlir import ir
 
-from ....ir.ops import holds
+from ....ir.ops import has_op
 from ....rewrite.driver import Pattern, apply_patterns
 from ....rewrite.report import Report
 from ...patterns import patterns_in
@@ -45,6 +45,6 @@ def _stages(module: ir.Module, patterns: Sequence[Pattern]) -> list[list[Pattern
     """Patterns of whole loops come first, while the loops still hold plain ops."""
     of_loops = [p for p in patterns if p.roots == (_LOOP,)]
     others = [p for p in patterns if p.roots != (_LOOP,)]
-    has_loops = holds(module.operation, _LOOP)
+    has_loops = has_op(module.operation, _LOOP)
     stages = [p for p in others if p.benefit > 0], [p for p in others if p.benefit == 0]
     return [of_loops if has_loops else [], *stages]

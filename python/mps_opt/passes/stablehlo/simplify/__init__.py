@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from jaxlib.mlir import ir
 
 from ....ir.context import run_native
-from ....ir.ops import body, holds
+from ....ir.ops import body, has_op
 from ....ir.types import pass_cache
 from ....rewrite.driver import Pattern, Replacement, apply_patterns
 from ....rewrite.report import Report
@@ -43,7 +43,7 @@ def settle(module: ir.Module, patterns: Sequence[Pattern], report: Report) -> No
     for _ in range(_MAX_SWEEPS):
         run_native(module, "cse")
         rewrote = sweep(others)
-        if of_loops and holds(module.operation, _LOOP):
+        if of_loops and has_op(module.operation, _LOOP):
             _tried.clear()
             rewrote |= sweep(map(_once_per_loop, of_loops))
         if not rewrote and not cleanup(module, report):
